@@ -1,0 +1,1 @@
+"""Vectors to verdicts: the streaming model."""
