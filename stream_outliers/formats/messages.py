@@ -1,0 +1,71 @@
+"""A run of messages from one ordered log, held by column, and the refusal of one."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self, get_args
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Reason = Literal[
+    "malformed",
+    "not_numeric",
+    "wrong_width",
+    "bad_time",
+    "no_key",
+    "too_large",
+    "too_deep",
+    "too_many_features",
+    "too_many_keys",
+    "unknown_schema",
+]
+REASONS: tuple[Reason, ...] = get_args(Reason)
+
+
+class Reject(msgspec.Struct, frozen=True):
+    """A message that was not scored. `reason` is fit for a metric label; `detail` is for a person."""
+
+    offset: int
+    reason: Reason
+    detail: str
+
+
+@dataclass(frozen=True)
+class Messages:
+    """Timestamps are in milliseconds, -1 for none. A value of None is a tombstone. `keys` may be empty if unused."""
+
+    topic: str
+    partition: int
+    offsets: NDArray[np.int64]
+    timestamps: NDArray[np.int64]
+    keys: list[bytes | None]
+    values: list[bytes | None]
+    # Only on a re-key topic: the input partition of each message, and its place there.
+    sources: NDArray[np.int64] | None = None
+    source_positions: NDArray[np.int64] | None = None
+    # By offset, those that a step before the pipeline (Avro) could not read.
+    refused: dict[int, Reject] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def slice(self, start: int, stop: int) -> Self:
+        return self._select(np.s_[start:stop], self.keys[start:stop], self.values[start:stop])
+
+    def take(self, indexes: NDArray[np.int64]) -> Self:
+        chosen = indexes.tolist()
+        return self._select(indexes, self.keys and [self.keys[i] for i in chosen], [self.values[i] for i in chosen])
+
+    def _select(self, where: "Selection", keys: list[bytes | None], values: list[bytes | None]) -> Self:
+        return replace(
+            self,
+            offsets=self.offsets[where],
+            timestamps=self.timestamps[where],
+            keys=keys,
+            values=values,
+            sources=None if self.sources is None else self.sources[where],
+            source_positions=None if self.source_positions is None else self.source_positions[where],
+        )
+
+
+Selection = slice | NDArray[np.int64]

@@ -1,0 +1,34 @@
+"""The `[input]` and `[limits]` tables of the settings."""
+
+from typing import Annotated
+
+import msgspec
+
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+
+
+class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A table of the settings file."""
+
+
+class InputSettings(Table, frozen=True, kw_only=True):
+    format: str = "json"
+    dimensions: Positive | None = None
+    time_field: str | None = None
+    ignore: tuple[str, ...] = ()
+    group_by: str | None = None
+    group_by_message_key: bool = False
+
+    def __post_init__(self) -> None:
+        if self.group_by is not None and self.group_by_message_key:
+            raise ValueError("set group_by or group_by_message_key, not both")
+
+
+class Limits(Table, frozen=True, kw_only=True):
+    message_bytes: Positive = 16 * 2**20
+    features: Positive = 50_000
+    nesting: Annotated[int, msgspec.Meta(gt=0, le=64)] = 8
+    name_length: Positive = 1024
+    keys: Positive = 10_000
+    idle_key_seconds: Annotated[float, msgspec.Meta(gt=0)] = 7 * 86_400.0
+    state_bytes: Positive = 2**30

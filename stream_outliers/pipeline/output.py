@@ -1,0 +1,63 @@
+"""What a pipeline hands back: events, rejects, counts and scores; statuses; snapshots."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_outliers.detector.verdicts import Status
+from stream_outliers.formats.events import EpisodeEvent, Event
+from stream_outliers.formats.messages import Reject
+
+COUNTERS = {
+    "messages": "Messages read.",
+    "tombstones": "Messages with no value, which are skipped.",
+    "duplicates": "Messages that were re-keyed twice, and dropped.",
+    "vectors": "Vectors given to a model.",
+    "outliers": "Vectors flagged.",
+    "unscored_vectors": "Vectors with too little observed to be scored.",
+    "muted_outliers": "Flagged vectors that the alert rules kept quiet.",
+    "capped_events": "Vector events held back by the cap.",
+    "episodes": "Episodes opened.",
+    "rebaselines": "Lasting changes that a model took as the new normal.",
+    "evicted_keys": "Models dropped because their key was idle.",
+    "refused_key_records": "Records of new keys, refused at the cap on keys or on state.",
+}
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Consecutive vectors of one model. Times are epoch seconds, NaN for none."""
+
+    key: str
+    first_row: int
+    offsets: NDArray[np.int64]
+    times: NDArray[np.float64]
+    score: NDArray[np.float64]
+    outlier: NDArray[np.bool_]
+
+
+@dataclass
+class Output:
+    events: list[Event] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+    scored: list[Scored] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ModelStatus:
+    key: str
+    status: Status
+    episode: EpisodeEvent | None
+    last_time: float | None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """`parts` holds those that changed since the last snapshot; `names` lists all that a restore needs."""
+
+    position: int
+    parts: dict[str, bytes]
+    names: list[str]

@@ -1,0 +1,45 @@
+"""Everything that a log's events depend on besides the log. It holds no secret, and is stored with the state."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from stream_outliers.detector.options import Options
+from stream_outliers.formats.settings import InputSettings, Limits, Positive, Table
+
+Seconds = Annotated[float, msgspec.Meta(gt=0)]
+Size = Annotated[float, msgspec.Meta(ge=0)]
+
+
+class EpisodeSettings(Table, frozen=True, kw_only=True):
+    evidence: Annotated[float, msgspec.Meta(gt=0)] = 14.0
+    quiet_rows: Positive = 30
+    quiet_seconds: Size = 60.0
+    silence_seconds: Seconds = 900.0
+
+
+class Rule(Table, frozen=True, kw_only=True):
+    """Which changes are worth an alert, for the features whose names match a shell-style pattern."""
+
+    match: str = "*"
+    direction: Literal["both", "up", "down", "none"] = "both"
+    min_change: Size = 0.0
+    min_relative_change: Size = 0.0
+
+
+class AlertSettings(Table, frozen=True, kw_only=True):
+    max_vector_events: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    per_seconds: Seconds = 60.0
+    rules: tuple[Rule, ...] = ()
+
+
+class PipelineSettings(Table, frozen=True, kw_only=True):
+    input: InputSettings = InputSettings()
+    detector: Options = msgspec.field(default_factory=Options)
+    episodes: EpisodeSettings = EpisodeSettings()
+    alerts: AlertSettings = AlertSettings()
+    limits: Limits = Limits()
+
+    @property
+    def grouped(self) -> bool:
+        return self.input.group_by is not None or self.input.group_by_message_key
