@@ -1,0 +1,61 @@
+"""Checks on what callers pass in, so that every solver refuses the same things in the same words."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from stream_outliers.errors import UserError
+
+Floats = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
+
+
+def as_table(X: ArrayLike) -> NDArray[Any]:
+    """A two-dimensional array of real numbers. An array or memory map is neither copied nor read."""
+    try:
+        table = np.ma.filled(X.astype(float), np.nan) if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
+        if table.dtype == object:
+            table = table.astype(float)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"X must be a dense table of numbers: {error}") from error
+    if table.dtype.kind not in "fiub":
+        raise UserError(f"X must hold real numbers, not {table.dtype}")
+    if table.ndim != 2 or table.size == 0:
+        raise UserError(f"X must have two dimensions, one row an observation, and not be empty: got {table.shape}")
+    return table
+
+
+def as_floats(X: ArrayLike) -> Floats:
+    """A C-ordered float32 or float64 table, in which NaN is the only value that is not finite."""
+    table = as_table(X)
+    table = np.ascontiguousarray(table, dtype=np.float32 if table.dtype == np.float32 else np.float64)
+    if np.isinf(table).any():
+        raise UserError("X holds an infinite value; write NaN for an entry that is missing")
+    return table
+
+
+def check_positive(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, Real) and 0 < value < math.inf):
+            raise UserError(f"{name} must be a finite number above 0, not {value!r}")
+
+
+def check_not_negative(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, Real) and value >= 0):
+            raise UserError(f"{name} must be a number, 0 or more, not {value!r}")
+
+
+def check_share(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, Real) and 0 < value <= 1):
+            raise UserError(f"{name} must be a share above 0 and at most 1, not {value!r}")
+
+
+def check_count(**values: int | None) -> None:
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, Integral) and value >= 1):
+            raise UserError(f"{name} must be a whole number, 1 or more, not {value!r}")

@@ -1,0 +1,75 @@
+"""Outlier Pursuit and Manipulator Pursuit: a low-rank matrix plus a few whole rows that do not belong."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stream_outliers.solvers.inputs import Floats, as_floats, check_not_negative, check_positive, check_share
+from stream_outliers.solvers.iteration import MAX_ITER, TOL, Scaled, minimise
+from stream_outliers.solvers.penalties import RowMisfit
+from stream_outliers.solvers.spectral import SingularValueShrinker
+
+
+@dataclass(frozen=True)
+class Pursuit:
+    """`low_rank` and `outliers` are shaped like X. `low_rank` fills missing entries; `outliers` is zero there."""
+
+    low_rank: Floats
+    outliers: Floats
+    converged: bool
+    iterations: int
+    lam: float
+
+
+def default_lam(shape: tuple[int, ...]) -> float:
+    """The largest lam, less a tenth, that keeps a quarter of the rows out when they point in scattered directions."""
+    rows, columns = shape
+    return 0.9 / (1 + math.sqrt(rows / (4 * columns)))
+
+
+def outlier_pursuit(
+    X: ArrayLike, lam: float | None = None, *, noise: float = 0.0, tol: float = TOL, max_iter: int = MAX_ITER
+) -> Pursuit:
+    """Minimises |L|_* + lam * (sum of C's row norms) subject to |X - L - C|_F <= noise."""
+    return manipulator_pursuit(X, lam, noise=noise, tol=tol, max_iter=max_iter)
+
+
+def manipulator_pursuit(
+    X: ArrayLike,
+    lam: float | None = None,
+    *,
+    noise: float = 0.0,
+    trim: float | None = None,
+    seed: int = 0,
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+) -> Pursuit:
+    """Outlier Pursuit held to the observed entries only; NaN is missing."""
+    check_positive(lam=lam)
+    check_not_negative(noise=noise)
+    check_share(trim=trim)
+    table = as_floats(X)
+    if trim is not None:
+        table = trim_rows(table, trim, np.random.default_rng(seed))
+    lam = default_lam(table.shape) if lam is None else float(lam)
+    scaled = Scaled.of(table, tol)
+    found = minimise(
+        scaled.values,
+        scaled.observed,
+        SingularValueShrinker(),
+        RowMisfit(lam, float(noise) / scaled.unit),
+        step=math.sqrt(table.shape[1]) / lam,
+        tol=tol,
+        max_iter=max_iter,
+    )
+    return Pursuit(scaled.restore(found.low_rank), scaled.restore(found.sparse), found.converged, found.iterations, lam)
+
+
+def trim_rows(table: Floats, share: float, rng: np.random.Generator) -> Floats:
+    """Hides observed entries at random until no row shows more than `share` of its entries."""
+    keep = max(int(share * table.shape[1] + 1e-9), 1)
+    draws = np.where(np.isnan(table), np.inf, rng.random(table.shape))
+    last_kept = np.partition(draws, keep - 1, axis=1)[:, keep - 1 : keep]
+    return np.where(draws <= last_kept, table, np.nan)
