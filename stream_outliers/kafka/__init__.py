@@ -1,0 +1,1 @@
+"""Kafka: the client drivers, the worker loop and its checkpoints."""
