@@ -12,6 +12,8 @@ from stream_outliers.errors import UserError
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 
+LARGEST = 1e100  # so that sums of squares cannot overflow
+
 
 def as_table(X: ArrayLike) -> NDArray[Any]:
     """A two-dimensional array of real numbers. An array or memory map is neither copied nor read."""
@@ -32,8 +34,8 @@ def as_floats(X: ArrayLike) -> Floats:
     """A C-ordered float32 or float64 table, in which NaN is the only value that is not finite."""
     table = as_table(X)
     table = np.ascontiguousarray(table, dtype=np.float32 if table.dtype == np.float32 else np.float64)
-    if np.isinf(table).any():
-        raise UserError("X holds an infinite value; write NaN for an entry that is missing")
+    if max(float(np.fmax.reduce(table, axis=None)), -float(np.fmin.reduce(table, axis=None))) > LARGEST:
+        raise UserError(f"X holds a value that is infinite or beyond {LARGEST:g}; write NaN for a missing entry")
     return table
 
 

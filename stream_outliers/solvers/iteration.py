@@ -10,6 +10,7 @@ from stream_outliers.solvers.inputs import Floats, Mask, check_count, check_posi
 from stream_outliers.solvers.penalties import Misfit
 
 TOL = 1e-6
+ROUGH_TOL = 1e-2  # enough to tell which rows or entries are outlying
 MAX_ITER = 2000
 
 
@@ -66,10 +67,10 @@ def minimise(
     """
     check_count(max_iter=max_iter)
     gradient_tol = min(math.sqrt(tol), 100 * tol)
+    rounding = 4 * float(np.finfo(target.dtype).eps)
     weights = None if observed is None else observed.astype(target.dtype)
     low_rank, pull = np.zeros_like(target), np.zeros_like(target)
     pace = _Pace()
-    converged = nearly = False
     for iteration in range(max_iter + 1):
         values = target - low_rank
         values += pull
@@ -78,25 +79,41 @@ def minimise(
         left, fraction = misfit.split(values, step)
         push = left if fraction == 1 else left * fraction
         pull -= push
-        gap, push_size = _norm(pull), _norm(push)
-        infeasible = gap / (tol * max(_norm(low_rank), push_size, 1e-30))
-        disagreement = gap / (gradient_tol * max(push_size, 1e-30))
-        nearly = max(infeasible, disagreement) <= 1
+        gap, push_size, size = _norm(pull), _norm(push), _norm(low_rank)
+        nearly = gap <= min(tol * max(size, push_size), gradient_tol * push_size) + rounding * size
         converged = nearly and shrink.was_exact
         if converged or iteration == max_iter:
             break
-        factor = 1.0 if iteration == 0 else pace.factor(infeasible, disagreement)
-        step *= factor
-        pull = push * factor
+        step *= pace.factor
+        pull = np.multiply(push, pace.factor, out=pull)
         pull += low_rank
-        low_rank = shrink(pull, step, nearly)
+        before, low_rank = low_rank, shrink(pull, step, nearly)
         pull -= low_rank
+        pace.observe(before, low_rank, gap)
     return Solution(low_rank, values - left, converged, iteration)
 
 
 class _Pace:
-    def factor(self, infeasible: float, disagreement: float) -> float:
-        return 0.7 if infeasible > 10 * disagreement else 1.0
+    """Halves or doubles the step so that each move is shared evenly between the low-rank part and the multiplier.
+
+    Every reversal makes it wait longer, so the step settles, as the proof of convergence needs.
+    """
+
+    def __init__(self) -> None:
+        self.factor = self._last_change = 1.0
+        self._patience = self._wait = 2
+
+    def observe(self, before: Floats, after: Floats, whole_move: float) -> None:
+        self.factor = 1.0
+        self._wait -= 1
+        if self._wait:
+            return
+        move = _norm(after - before)
+        if not 0.5 * whole_move <= move <= 0.9 * whole_move:
+            self.factor = 0.5 if move < 0.5 * whole_move else 2.0
+            self._patience += self.factor * self._last_change == 1
+            self._last_change = self.factor
+        self._wait = self._patience
 
 
 def _norm(matrix: Floats) -> float:

@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_outliers.solvers.inputs import Floats, as_floats, check_not_negative, check_positive, check_share
-from stream_outliers.solvers.iteration import MAX_ITER, TOL, Scaled, minimise
+from stream_outliers.solvers.iteration import MAX_ITER, ROUGH_TOL, TOL, Scaled, minimise
 from stream_outliers.solvers.penalties import RowMisfit
 from stream_outliers.solvers.spectral import SingularValueShrinker
+from stream_outliers.solvers.subspace import likely_inliers, robust_subspace, rounding_of
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,22 @@ def default_lam(shape: tuple[int, ...]) -> float:
 
 
 def outlier_pursuit(
-    X: ArrayLike, lam: float | None = None, *, noise: float = 0.0, tol: float = TOL, max_iter: int = MAX_ITER
+    X: ArrayLike,
+    lam: float | None = None,
+    *,
+    noise: float | Literal["auto"] = 0.0,
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
 ) -> Pursuit:
-    """Minimises |L|_* + lam * (sum of C's row norms) subject to |X - L - C|_F <= noise."""
+    """Minimises |L|_* + lam * (sum of C's row norms) subject to |X - L - C|_F <= noise.
+
+    `noise` bounds the whole table's noise, not one entry's; "auto" estimates it. `lam` defaults to `default_lam`.
+
+    >>> X = np.outer(np.arange(1.0, 41), [1, 2, 3, 4, 5])
+    >>> X[9] = [5, -4, 3, -2, 1]
+    >>> np.flatnonzero(outlier_pursuit(X).outliers.any(axis=1)).tolist()
+    [9]
+    """
     return manipulator_pursuit(X, lam, noise=noise, tol=tol, max_iter=max_iter)
 
 
@@ -40,21 +55,28 @@ def manipulator_pursuit(
     X: ArrayLike,
     lam: float | None = None,
     *,
-    noise: float = 0.0,
+    noise: float | Literal["auto"] = 0.0,
     trim: float | None = None,
-    seed: int = 0,
+    seed: int | np.random.Generator = 0,
     tol: float = TOL,
     max_iter: int = MAX_ITER,
 ) -> Pursuit:
-    """Outlier Pursuit held to the observed entries only; NaN is missing."""
+    """Outlier Pursuit held to the observed entries only; NaN is missing.
+
+    `trim` first hides entries, at random by `seed`, of each row that shows more than that share of them.
+    """
     check_positive(lam=lam)
-    check_not_negative(noise=noise)
+    check_not_negative(noise=None if noise == "auto" else noise)
     check_share(trim=trim)
     table = as_floats(X)
     if trim is not None:
         table = trim_rows(table, trim, np.random.default_rng(seed))
     lam = default_lam(table.shape) if lam is None else float(lam)
     scaled = Scaled.of(table, tol)
+    if noise == "auto":
+        inliers = likely_inliers(table, manipulator_pursuit(table, lam, tol=ROUGH_TOL).outliers)
+        deviation = robust_subspace(table.astype(float), inliers, rounding_of(table)).noise
+        noise = deviation * math.sqrt(scaled.observed_share * table.size)
     found = minimise(
         scaled.values,
         scaled.observed,

@@ -13,23 +13,23 @@ CLIFF = 2.0
 
 def noise_level(singular_values: ArrayLike, shape: tuple[int, ...]) -> float:
     """The standard deviation of the noise in one entry of a low-rank matrix of this shape; 0 if it has none."""
-    return _rank_and_noise(singular_values, shape)[1]
+    return _rank_and_noise(singular_values, shape, ROUNDING)[1]
 
 
-def choose_rank(singular_values: ArrayLike, shape: tuple[int, ...]) -> int:
+def choose_rank(singular_values: ArrayLike, shape: tuple[int, ...], *, rounding: float = ROUNDING) -> int:
     """How many of a matrix's singular values stand clear of its noise; 0 for pure noise.
 
     Give all min(shape) values, of the inlying rows as observed: a solver's low-rank part has lost its noise floor.
     """
-    return _rank_and_noise(singular_values, shape)[0]
+    return _rank_and_noise(singular_values, shape, rounding)[0]
 
 
-def _rank_and_noise(singular_values: ArrayLike, shape: tuple[int, ...]) -> tuple[int, float]:
+def _rank_and_noise(singular_values: ArrayLike, shape: tuple[int, ...], rounding: float) -> tuple[int, float]:
     values = np.sort(np.asarray(singular_values, dtype=float))[::-1][: min(shape)]
     if not values.any():
         return 0, 0.0
     largest, long = float(values[0]), max(shape)
-    values = np.pad(np.where(values > ROUNDING * largest, values / largest, 0), (0, min(shape) - len(values)))
+    values = np.pad(np.where(values > rounding * largest, values / largest, 0), (0, min(shape) - len(values)))
     rank, noise = _above_median(values, long)
     cliff = _last_cliff(values, long)
     if cliff >= max(rank, 1):

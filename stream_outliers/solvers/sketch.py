@@ -1,13 +1,14 @@
 """Random maps to fewer dimensions that keep lengths, on average."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from stream_outliers.errors import UserError
-from stream_outliers.solvers.inputs import check_count
+from stream_outliers.solvers.inputs import Floats, check_count
 
 SketchKind = Literal["gaussian", "sparse"]
 SPARSE_ENTRIES = 8
@@ -39,3 +40,15 @@ def sketch_matrix(
     outputs = rng.integers(edges[:-1], edges[1:], (features, bands))
     signs = (rng.choice([-1, 1], outputs.size) / math.sqrt(bands)).astype(dtype)
     return csr_array((signs, outputs.ravel(), np.arange(features + 1) * bands), shape=(features, size))
+
+
+def isometric_sketch(
+    features: int, size: int, kind: SketchKind, rng: np.random.Generator
+) -> Callable[[Floats], Floats]:
+    """Applies a random map whose outputs are made orthogonal, so that white noise stays white for the rank rule."""
+    sketch = sketch_matrix(features, size if size < features else 1, kind, seed=rng)
+    if size >= features:
+        return lambda rows: rows
+    gram = (sketch.T @ sketch) @ np.eye(size)
+    turn = np.linalg.inv(np.linalg.cholesky(gram + 1e-10 * np.eye(size))).T * math.sqrt(features / size)
+    return lambda rows: (rows @ sketch) @ turn

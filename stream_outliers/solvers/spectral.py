@@ -26,7 +26,7 @@ class SingularValueShrinker:
 
     def __init__(self) -> None:
         self._tracked: Floats | None = None
-        self.was_exact = True
+        self.was_exact = False
 
     def __call__(self, matrix: Floats, threshold: float, exact: bool = False) -> Floats:
         is_wide = matrix.shape[0] < matrix.shape[1]

@@ -1,0 +1,194 @@
+"""RACOS (Li and Haupt, arXiv 1612.02334): learn the subspace from a small sample, then score every row against it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from stream_outliers.errors import UserError
+from stream_outliers.solvers.inputs import (
+    Floats,
+    Mask,
+    as_floats,
+    as_table,
+    check_count,
+    check_not_negative,
+    check_share,
+)
+from stream_outliers.solvers.iteration import ROUGH_TOL, TOL
+from stream_outliers.solvers.pursuit import manipulator_pursuit
+from stream_outliers.solvers.sketch import SketchKind, isometric_sketch, sketch_matrix
+from stream_outliers.solvers.subspace import Subspace, given_subspace, likely_inliers, robust_subspace, rounding_of
+from stream_outliers.solvers.threshold import find_threshold, tail_deviations
+
+BLOCK_ENTRIES = 1 << 17
+CALIBRATION_ROWS = 20_000
+SIZES = ((128, 512), (512, 2048))  # default sketch width and sample size, and those tried if they prove too small
+MAX_FEATURES = 1000
+
+Reducer = Callable[[NDArray[Any]], Floats]
+
+
+@dataclass(frozen=True)
+class Detection:
+    """A row is an outlier if its score, a residual length in X's units, is above `threshold`.
+
+    The score is NaN for a row that shows no more entries than the rank. `converged` is the sample's pursuit's.
+    """
+
+    score: Floats
+    outlier: Mask
+    rank: int
+    threshold: float
+    converged: bool
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    lam: float | None
+    noise: float
+    trim: float | None
+    alpha: float | None
+    energy: float | None
+    tol: float | None
+
+    def learn(self, sample: Floats, rounding: float, rng: np.random.Generator) -> tuple[Subspace, bool]:
+        as_in_paper = self.alpha is not None or self.energy is not None
+        # The refit needs only to know which rows to trust, and that is settled long before the digits are.
+        tol = (TOL if as_in_paper else ROUGH_TOL) if self.tol is None else self.tol
+        pursuit = manipulator_pursuit(sample, self.lam, noise=self.noise, trim=self.trim, seed=rng, tol=tol)
+        inliers = likely_inliers(sample, pursuit.outliers)
+        if not as_in_paper:
+            return robust_subspace(sample, inliers, rounding), pursuit.converged
+        _, values, vectors = np.linalg.svd(pursuit.low_rank, full_matrices=False)
+        keep = (values > (self.alpha or 0)) & (np.cumsum(values) - values < (self.energy or 1) * values.sum())
+        return given_subspace(sample, inliers, vectors[keep & (values > tol * values[0])].T, tol), pursuit.converged
+
+
+def racos_n(
+    X: ArrayLike,
+    m: int | None = None,
+    q: int | None = None,
+    gamma: float | None = None,
+    lam: float | None = None,
+    seed: int = 0,
+    *,
+    sketch: SketchKind = "gaussian",
+    noise: float = 0.0,
+    alpha: float | None = None,
+    energy: float | None = None,
+    threshold: float | None = None,
+    tol: float | None = None,
+) -> Detection:
+    """Finds the outlying rows of a noisy table, which may be a memory map: it is read a block at a time.
+
+    Rows are sketched to `m` numbers, and a share `gamma` of them goes to Outlier Pursuit with `lam` and the bound
+    `noise`. Residuals are sketched again to `q` numbers; None leaves them whole (Psi = I). The rank and `threshold`
+    come from the data. Giving `alpha` or `energy` selects the paper's rule instead: the directions of the pursuit's
+    low-rank part whose singular values exceed `alpha`, or that hold the share `energy` of their sum.
+
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(1000, 3)) @ rng.normal(size=(3, 50)) + 0.1 * rng.normal(size=(1000, 50))
+    >>> X[[7, 500]] = rng.normal(size=(2, 50))
+    >>> found = racos_n(X)
+    >>> found.rank, np.flatnonzero(found.outlier).tolist()
+    (3, [7, 500])
+    """
+    check_count(m=m, q=q)
+    check_share(gamma=gamma, energy=energy)
+    check_not_negative(alpha=alpha, threshold=threshold)
+    table, rng = as_table(X), np.random.default_rng(seed)
+    rows, features = table.shape
+    for default_width, default_count in SIZES:
+        width = min(m or default_width, features)
+        reduce = _sketcher(isometric_sketch(features, width, sketch, rng))
+        sample = _read(table, _choose(rows, gamma, max(default_count, 4 * width), rng), reduce)
+        subspace, converged = _Recipe(lam, noise, None, alpha, energy, tol).learn(sample, rounding_of(table), rng)
+        unexplained = subspace.typical > 0.5 * np.median(np.linalg.norm(sample, axis=1)) if m is None else False
+        if m is not None or width == features or not (unexplained or 3 * subspace.basis.shape[1] > width):
+            break
+    second_sketch = None if q is None else sketch_matrix(width, q, sketch, seed=rng)
+    return _detect(table, reduce, subspace, second_sketch, threshold, converged)
+
+
+def racos_i(
+    X: ArrayLike,
+    gamma1: float | None = None,
+    gamma2: float | None = None,
+    trim: float | None = None,
+    lam: float | None = None,
+    seed: int = 0,
+    *,
+    noise: float = 0.0,
+    alpha: float | None = None,
+    energy: float | None = None,
+    threshold: float | None = None,
+    tol: float | None = None,
+) -> Detection:
+    """Finds the outlying rows of a table with missing entries (NaN), with or without noise.
+
+    A share `gamma1` of the features is kept, and a share `gamma2` of the rows goes to Manipulator Pursuit, trimmed to
+    show at most the share `trim` of their entries. The other parameters are those of `racos_n`.
+    """
+    check_share(gamma1=gamma1, gamma2=gamma2, energy=energy)
+    check_not_negative(alpha=alpha, threshold=threshold)
+    table, rng = as_table(X), np.random.default_rng(seed)
+    rows, features = table.shape
+    kept = _choose(features, gamma1, MAX_FEATURES, rng)
+
+    def reduce(block: NDArray[Any]) -> Floats:
+        return as_floats(block[:, kept]).astype(float, copy=False)
+
+    count = SIZES[0][1]
+    sample = _read(table, _choose(rows, gamma2, count, rng), reduce)
+    if gamma2 is None and (observed := float(np.isfinite(sample).mean())) < 0.4:
+        sample = _read(table, _choose(rows, None, round(count * 0.4 / max(observed, 0.05)), rng), reduce)
+    subspace, converged = _Recipe(lam, noise, trim, alpha, energy, tol).learn(sample, rounding_of(table), rng)
+    return _detect(table, reduce, subspace, None, threshold, converged)
+
+
+def _sketcher(sketch: Callable[[Floats], Floats]) -> Reducer:
+    def reduce(block: NDArray[Any]) -> Floats:
+        reduced = sketch(as_floats(block).astype(float, copy=False))
+        if np.isnan(reduced).any():
+            raise UserError("X has missing entries (NaN), which a sketch cannot skip; use racos_i")
+        return reduced
+
+    return reduce
+
+
+def _choose(total: int, share: float | None, default: int, rng: np.random.Generator) -> NDArray[np.int64]:
+    count = min(default, total) if share is None else max(round(share * total), 1)
+    return np.sort(rng.choice(total, count, replace=False))
+
+
+def _block_rows(table: NDArray[Any]) -> int:
+    return max(BLOCK_ENTRIES // int(table.shape[1]), 16)
+
+
+def _read(table: NDArray[Any], rows: NDArray[np.int64], reduce: Reducer) -> Floats:
+    block = _block_rows(table)
+    return np.concatenate([reduce(table[rows[start : start + block]]) for start in range(0, len(rows), block)])
+
+
+def _detect(
+    table: NDArray[Any],
+    reduce: Reducer,
+    subspace: Subspace,
+    second_sketch: Any,
+    threshold: float | None,
+    converged: bool,
+) -> Detection:
+    score, block = np.empty(len(table)), _block_rows(table)
+    for start in range(0, len(table), block):
+        score[start : start + block] = subspace.score(reduce(table[start : start + block]), second_sketch)
+    if threshold is None:
+        freedom = subspace.freedom
+        if second_sketch is not None:  # it blurs each length as a chi law of its own would
+            freedom *= second_sketch.shape[1] / (second_sketch.shape[1] + freedom + 1)
+        some = score[:: math.ceil(len(score) / CALIBRATION_ROWS)]
+        threshold = max(find_threshold(some, subspace.typical, freedom, tail_deviations(len(score))), subspace.floor)
+    return Detection(score, score > threshold, subspace.basis.shape[1], threshold, converged)

@@ -1,0 +1,141 @@
+"""The inliers' subspace, refitted by least squares on the rows that a pursuit left alone.
+
+A pursuit's own low-rank part is shrunk, and under noise its rank says more about lam than about the data.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stream_outliers.solvers.completion import complete, coordinates
+from stream_outliers.solvers.inputs import Floats, Mask
+from stream_outliers.solvers.penalties import row_norms
+from stream_outliers.solvers.rank import choose_rank
+from stream_outliers.solvers.threshold import chi_quantile, find_threshold, tail_deviations
+
+MAX_ROUNDS = 5
+UNUSED = 0.15  # a direction's median use over its mean use; 0.67 if coordinates are Gaussian
+
+
+@dataclass(frozen=True)
+class Subspace:
+    basis: Floats  # (columns, rank), orthonormal
+    whitener: Floats  # from coordinates to those whose squared length is the row's leverage
+    known: Mask  # the columns that the fit saw enough of
+    freedom: float  # numbers left in a typical row's residual
+    floor: float  # residuals under this are rounding
+    typical: float = 0.0  # an inlier's score
+
+    def split(self, table: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each row's residual, its whitened coordinates, and how many numbers are free in the residual."""
+        seen = ~np.isnan(table) & self.known
+        if seen.all():
+            found: Floats = table @ self.basis
+            left = table - found @ self.basis.T
+            return left, found @ self.whitener, np.full(len(table), float(table.shape[1] - found.shape[1]))
+        values, weights = np.where(seen, table, 0), seen.astype(float)
+        found = coordinates(values, weights, self.basis)
+        return (values - found @ self.basis.T) * weights, found @ self.whitener, weights.sum(axis=1) - found.shape[1]
+
+    def score(self, table: Floats, second_sketch: Floats | None = None, fitted: Mask | None = None) -> Floats:
+        """Residual lengths on one scale, allowing for missing entries and for the basis's own error along each row."""
+        left, whitened, freedom = self.split(table)
+        leverage = row_norms(whitened) ** 2
+        variance = 1 + leverage if fitted is None else np.where(fitted, np.maximum(1 - leverage, 0.05), 1 + leverage)
+        lengths = row_norms(left if second_sketch is None else left @ second_sketch) / np.sqrt(variance)
+        return np.where(freedom >= 1, lengths * (chi_quantile(self.freedom, 4) / chi_quantile(freedom, 4)), np.nan)
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of the noise in one entry."""
+        return self.typical / float(chi_quantile(self.freedom, 0)) if self.typical > self.floor else 0.0
+
+
+def rounding_of(table: np.ndarray) -> float:
+    """The share of the largest singular value under which a residual may be only rounding."""
+    return 2e-7 if table.dtype == np.float32 else 1e-9
+
+
+def live_rows(table: Floats) -> Mask:
+    """A row of zeros and gaps fits every subspace, so it is evidence for none."""
+    return np.asarray((np.abs(table) > 0).any(axis=1))
+
+
+def likely_inliers(table: Floats, outlier_part: Floats) -> Mask:
+    """Rows whose outlying part is, entry for entry, no more than twice that of the best-fitting three tenths."""
+    live = live_rows(table)
+    if not live.any():
+        return live
+    misfit = row_norms(outlier_part) / np.sqrt(np.maximum(np.isfinite(table).sum(axis=1), 1))
+    inliers: Mask = live & (misfit <= 2 * np.sort(misfit[live])[int(0.3 * live.sum())])
+    return inliers
+
+
+def robust_subspace(table: Floats, inliers: Mask, rounding: float) -> Subspace:
+    """Fits the likely inliers, takes the rows that fit agrees with, and repeats until they stay the same."""
+    allowed = live_rows(table)
+    for _ in range(MAX_ROUNDS):
+        subspace = _describe(table[inliers], _basis(table[inliers], rounding), rounding)
+        strays = np.flatnonzero(inliers)[_minority(subspace.split(table[inliers])[1])]
+        scores = subspace.score(table, fitted=inliers)
+        subspace = replace(subspace, typical=middle(scores[inliers]))
+        limit = find_threshold(scores, subspace.typical, subspace.freedom, tail_deviations(len(table)))
+        allowed[strays] = False
+        agreed = allowed & (scores <= max(limit, subspace.floor))
+        gained, lost = np.count_nonzero(agreed & ~inliers), np.count_nonzero(inliers & ~agreed)
+        if not agreed.any() or (not lost and gained <= 0.1 * agreed.sum()):
+            break
+        inliers = agreed
+    return subspace
+
+
+def given_subspace(table: Floats, inliers: Mask, basis: Floats, rounding: float) -> Subspace:
+    """A basis taken as it is, so that scores are plain residual lengths."""
+    subspace = _describe(table[inliers], basis, rounding)
+    subspace = replace(subspace, whitener=np.zeros_like(subspace.whitener))
+    return replace(subspace, typical=middle(subspace.score(table[inliers])))
+
+
+def middle(values: Floats) -> float:
+    rising = np.sort(values[~np.isnan(values)])
+    return float(rising[len(rising) // 2]) if len(rising) else 0.0
+
+
+def _basis(rows: Floats, rounding: float) -> Floats:
+    seen = ~np.isnan(rows)
+    if not seen.any():
+        return np.empty((rows.shape[1], 0))
+    if not seen.all():
+        return complete(np.where(seen, rows, 0), seen.astype(float), rounding)
+    _, values, vectors = np.linalg.svd(rows, full_matrices=False)
+    return vectors[: choose_rank(values, rows.shape, rounding=rounding)].T
+
+
+def _describe(rows: Floats, basis: Floats, rounding: float) -> Subspace:
+    seen, rank = ~np.isnan(rows), basis.shape[1]
+    counts = seen.sum(axis=0)
+    known = counts >= min(2 * rank + 1, middle(counts))
+    freedom = max(middle((seen & known).sum(axis=1)) - rank, 1)
+    plain = Subspace(basis, np.eye(rank), known, freedom, 0.0)
+    _, found, free = plain.split(rows)
+    _, values, turn = np.linalg.svd(found[free >= 1], full_matrices=False)
+    largest = float(values.max(initial=0))
+    share = float(seen[:, known].mean()) if seen.any() else 1.0
+    whitener = turn.T / np.maximum(values * math.sqrt(share), rounding * largest + 1e-300)
+    return replace(plain, whitener=whitener, floor=rounding * largest)
+
+
+def _minority(whitened: Floats) -> Mask:
+    """Rows along a direction that most rows do not use: a lone outlier or a tight cluster that the fit took in.
+
+    After whitening, rows from independent subspaces are orthogonal, whatever the angle between those subspaces.
+    """
+    if not whitened.size:
+        return np.zeros(len(whitened), dtype=bool)
+    whitened = whitened / np.maximum(row_norms(whitened), 1e-300)[:, None]
+    others = whitened[:: math.ceil(len(whitened) / 128)]
+    use = np.partition(np.abs(whitened @ others.T), len(others) // 2, axis=1)[:, len(others) // 2]
+    mean_use = np.sqrt(np.einsum("ij,ij->i", whitened @ (whitened.T @ whitened), whitened) / len(whitened))
+    minority: Mask = use < UNUSED * mean_use
+    return minority if minority.mean() < 0.4 else np.zeros_like(minority)
