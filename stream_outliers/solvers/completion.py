@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from stream_outliers.solvers.inputs import Floats
+from stream_outliers.solvers.penalties import row_norms
 
 BLOCK_ENTRIES = 1 << 20
 MAX_SWEEPS = 60
-LOOK_AHEAD = 2
+LOOK_AHEAD = 2  # equal directions each explain little until the last of them is in
+MARGIN = 1.6
 
 
 def coordinates(values: Floats, weights: Floats, basis: Floats) -> Floats:
@@ -25,29 +27,33 @@ def coordinates(values: Floats, weights: Floats, basis: Floats) -> Floats:
     return found
 
 
-def complete(values: Floats, weights: Floats, rounding: float, start: Floats | None = None) -> Floats:
+def complete(values: Floats, weights: Floats, rounding: float) -> Floats:
     """An orthonormal basis, as columns, for the rows of a table with gaps.
 
     It takes one direction after another, while each explains clearly more than the best direction of mere noise would.
-    `start` is a basis from an earlier fit that may have too few directions, but not too many.
     """
-    rows, columns = np.count_nonzero(weights.any(axis=1)), np.count_nonzero(weights.any(axis=0))
-    seen, floor = float(weights.sum()), rounding**2 * float(np.vdot(values, values)) / 100
-    basis, left, energy = _alternate(values, weights, np.empty((values.shape[1], 0)) if start is None else start, floor)
-    best = basis
+    counts, columns = weights.sum(axis=1), np.count_nonzero(weights.any(axis=0))
+    basis = best = np.empty((values.shape[1], 0))
+    left, energy = values, float(np.vdot(values, values))
+    floor = energy * rounding**2 / 100
     while energy > floor and (rank := basis.shape[1]) <= best.shape[1] + LOOK_AHEAD:
-        freedom = seen - rank * (rows + columns - rank)
-        if seen < 1.2 * (rank + 1) * (rows + columns - rank - 1) and not 2 * freedom > 3 * (rows + columns - 2 * rank):
+        rows = counts > rank
+        freedom = float((counts[rows] - rank).sum()) - rank * (columns - rank)
+        noise_takes = (math.sqrt(rows.sum()) + math.sqrt(columns - rank)) ** 2
+        if noise_takes >= 0.9 * freedom or (rank and _left_to_a_few(left[rows], values[rows])):
             break
-        noise_gain = (math.sqrt(rows - rank) + math.sqrt(columns - rank)) ** 2 / freedom
         before = energy
         basis, left, energy = _alternate(values, weights, np.column_stack([basis, _strongest(left)]), floor)
-        if energy < before * math.exp(-GAIN * noise_gain):
+        if energy < before * (1 - noise_takes / freedom) ** MARGIN:
             best = basis
     return best
 
 
-GAIN = 1.6
+def _left_to_a_few(left: Floats, values: Floats) -> bool:
+    """Whether most rows are explained far better than the rest, so that more directions would only fit outliers."""
+    energies = row_norms(left) ** 2
+    shares = energies / np.maximum(row_norms(values) ** 2, 1e-300)
+    return all(np.median(each) < 0.1 * each.mean() for each in (energies, shares))
 
 
 def _strongest(left: Floats) -> Floats:

@@ -14,7 +14,7 @@ from stream_outliers.solvers.penalties import row_norms
 from stream_outliers.solvers.rank import choose_rank
 from stream_outliers.solvers.threshold import chi_quantile, find_threshold, tail_deviations
 
-MAX_ROUNDS = 5
+MAX_ROUNDS = 8
 UNUSED = 0.15  # a direction's median use over its mean use; 0.67 if coordinates are Gaussian
 
 
@@ -80,9 +80,11 @@ def robust_subspace(table: Floats, inliers: Mask, rounding: float) -> Subspace:
         strays = np.flatnonzero(inliers)[_minority(subspace.split(table[inliers])[1])]
         scores = subspace.score(table, fitted=inliers)
         subspace = replace(subspace, typical=middle(scores[inliers]))
-        limit = find_threshold(scores, subspace.typical, subspace.freedom, tail_deviations(len(table)))
+        limit = find_threshold(scores, subspace.typical, subspace.freedom, tail_deviations(len(table)), widest=2)
         allowed[strays] = False
         agreed = allowed & (scores <= max(limit, subspace.floor))
+        if len(strays):  # their direction is still in this fit, and would let in more like them
+            agreed &= inliers
         gained, lost = np.count_nonzero(agreed & ~inliers), np.count_nonzero(inliers & ~agreed)
         if not agreed.any() or (not lost and gained <= 0.1 * agreed.sum()):
             break
@@ -130,12 +132,15 @@ def _minority(whitened: Floats) -> Mask:
     """Rows along a direction that most rows do not use: a lone outlier or a tight cluster that the fit took in.
 
     After whitening, rows from independent subspaces are orthogonal, whatever the angle between those subspaces.
+    Rows with leverage enough to decide a direction count too: if they are inliers, the others will vouch for them.
     """
     if not whitened.size:
         return np.zeros(len(whitened), dtype=bool)
-    whitened = whitened / np.maximum(row_norms(whitened), 1e-300)[:, None]
+    lengths, rank = row_norms(whitened), whitened.shape[1]
+    decisive: Mask = lengths * chi_quantile(rank, 0) > middle(lengths) * chi_quantile(rank, 6)
+    whitened = whitened / np.maximum(lengths, 1e-300)[:, None]
     others = whitened[:: math.ceil(len(whitened) / 128)]
     use = np.partition(np.abs(whitened @ others.T), len(others) // 2, axis=1)[:, len(others) // 2]
     mean_use = np.sqrt(np.einsum("ij,ij->i", whitened @ (whitened.T @ whitened), whitened) / len(whitened))
     minority: Mask = use < UNUSED * mean_use
-    return minority if minority.mean() < 0.4 else np.zeros_like(minority)
+    return decisive | minority if minority.mean() < 0.4 else decisive

@@ -23,7 +23,7 @@ def chi_quantile(freedom: ArrayLike, deviations: float) -> Floats:
     return length
 
 
-def find_threshold(scores: Floats, typical: float, freedom: float, deviations: float) -> float:
+def find_threshold(scores: Floats, typical: float, freedom: float, deviations: float, widest: float = 10) -> float:
     """The score that no inlier should pass, starting from a rough figure for a `typical` inlier's.
 
     Gaussian noise would give a chi law. Where the middle of the scores is wider than that, so is the tail taken to be.
@@ -40,5 +40,5 @@ def find_threshold(scores: Floats, typical: float, freedom: float, deviations: f
             break
         seen_low, typical, seen_high = (float(rising[int(share * count)]) for share in (LOW, 0.5, HIGH))
         widening = max(np.log(seen_high / seen_low) / np.log(high / low), 1)
-        threshold = typical * (tail / middle) ** min(TAIL_MARGIN * widening, 12)
+        threshold = typical * (tail / middle) ** (TAIL_MARGIN * min(widening, widest))
     return float(threshold)
