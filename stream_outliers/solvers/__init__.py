@@ -1,7 +1,8 @@
 """Robust decompositions of whole matrices. A row is an observation, and NaN is a missing entry."""
 
+from stream_outliers.solvers.defaults import default_lam
 from stream_outliers.solvers.entrywise import Decomposition, identifiability, sparse_plus_low_rank
-from stream_outliers.solvers.pursuit import Pursuit, default_lam, manipulator_pursuit, outlier_pursuit
+from stream_outliers.solvers.pursuit import Pursuit, manipulator_pursuit, outlier_pursuit
 from stream_outliers.solvers.racos import Detection, racos_i, racos_n
 from stream_outliers.solvers.rank import choose_rank, noise_level
 from stream_outliers.solvers.sketch import sketch_matrix

@@ -33,7 +33,8 @@ def complete(values: Floats, weights: Floats, rounding: float) -> Floats:
     It takes one direction after another, while each explains clearly more than the best direction of mere noise would.
     """
     counts, columns = weights.sum(axis=1), np.count_nonzero(weights.any(axis=0))
-    basis = best = np.empty((values.shape[1], 0))
+    basis: Floats = np.empty((values.shape[1], 0))
+    best = basis
     left, energy = values, float(np.vdot(values, values))
     floor = energy * rounding**2 / 100
     while energy > floor and (rank := basis.shape[1]) <= best.shape[1] + LOOK_AHEAD:

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from stream_outliers.errors import UserError
 from stream_outliers.solvers.constrained import solve_constrained
+from stream_outliers.solvers.defaults import noise_among_corruption, noise_edge
 from stream_outliers.solvers.inputs import Floats, as_floats, check_not_negative, check_positive
 from stream_outliers.solvers.iteration import MAX_ITER, ROUGH_TOL, TOL, Scaled, minimise
 from stream_outliers.solvers.penalties import EntryMisfit
 from stream_outliers.solvers.spectral import SingularValueShrinker
-from stream_outliers.solvers.subspace import live_rows, middle, robust_subspace, rounding_of
 
 NEGLIGIBLE = 1e-4
 
@@ -62,13 +62,14 @@ def sparse_plus_low_rank(
         raise UserError("give mu for the regularised program, or eps_l1 and eps_nuclear for the constrained, not both")
     table = as_floats(X)
     scaled = Scaled.of(table, tol)
-    share = scaled.observed_share
-    lam = 1 / math.sqrt(share * max(table.shape)) if lam is None else float(lam)
+    edge = noise_edge(table.shape, scaled.observed_share)
+    # The usual 1 / sqrt(longer side) on a square table; on a narrow one that calls sound entries corrupt.
+    lam = 2 / edge if lam is None else float(lam)
     if mu is None and (has_tolerance or box is not None):
         found = solve_constrained(scaled, lam, eps_l1, eps_nuclear, box, tol, max_iter)
     else:
-        if mu == "auto":  # the spectral norm of the noise
-            mu = _noise_among_corruption(table, lam) * math.sqrt(share) * sum(map(math.sqrt, table.shape))
+        if mu == "auto":
+            mu = edge * noise_among_corruption(table, sparse_plus_low_rank(table, lam, tol=ROUGH_TOL).sparse)
         bounds = None if box is None else (scaled.values - box / scaled.unit, scaled.values + box / scaled.unit)
         misfit = EntryMisfit(lam, float(mu or 0) / scaled.unit, bounds)
         shrink = SingularValueShrinker()
@@ -96,10 +97,3 @@ def identifiability(low_rank: ArrayLike, sparse: ArrayLike, rho: float | None = 
     u, v = float(np.linalg.norm(left[:, kept], axis=1).max()), float(np.linalg.norm(right[kept], axis=0).max())
     rho = rho or math.sqrt(in_row / in_column)  # the product falls until alpha's two terms meet, then rises
     return max(rho * in_column, in_row / rho) * (u * u / rho + rho * v * v + u * v)
-
-
-def _noise_among_corruption(table: Floats, lam: float) -> float:
-    """Hides the entries that an exact fit finds most corrupt, fits the rest, and measures what that leaves."""
-    sizes = np.abs(sparse_plus_low_rank(table, lam, tol=ROUGH_TOL).sparse)
-    cleaned = np.where(sizes > 6 * middle(sizes[~np.isnan(table)]), np.nan, table).astype(float)
-    return robust_subspace(cleaned, live_rows(cleaned), rounding_of(table)).noise

@@ -7,11 +7,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_outliers.solvers.inputs import Floats, as_floats, check_not_negative, check_positive, check_share
+from stream_outliers.solvers.defaults import default_lam, fitted_lam, fitted_noise_bound
+from stream_outliers.solvers.inputs import Floats, Mask, as_floats, check_not_negative, check_positive, check_share
 from stream_outliers.solvers.iteration import MAX_ITER, ROUGH_TOL, TOL, Scaled, minimise
 from stream_outliers.solvers.penalties import RowMisfit
 from stream_outliers.solvers.spectral import SingularValueShrinker
-from stream_outliers.solvers.subspace import likely_inliers, robust_subspace, rounding_of
+from stream_outliers.solvers.subspace import Subspace, likely_inliers, robust_subspace, rounding_of
+
+PILOT_COLUMNS = 128
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,6 @@ class Pursuit:
     lam: float
 
 
-def default_lam(shape: tuple[int, ...]) -> float:
-    """The largest lam, less a tenth, that keeps a quarter of the rows out when they point in scattered directions."""
-    rows, columns = shape
-    return 0.9 / (1 + math.sqrt(rows / (4 * columns)))
-
-
 def outlier_pursuit(
     X: ArrayLike,
     lam: float | None = None,
@@ -41,7 +38,8 @@ def outlier_pursuit(
 ) -> Pursuit:
     """Minimises |L|_* + lam * (sum of C's row norms) subject to |X - L - C|_F <= noise.
 
-    `noise` bounds the whole table's noise, not one entry's; "auto" estimates it. `lam` defaults to `default_lam`.
+    `noise` bounds the whole table's noise, not one entry's; "auto" estimates it. Without `lam`, a rough fit
+    chooses it; pass `default_lam(X.shape)` to save that fit's time.
 
     >>> X = np.outer(np.arange(1.0, 41), [1, 2, 3, 4, 5])
     >>> X[9] = [5, -4, 3, -2, 1]
@@ -71,12 +69,13 @@ def manipulator_pursuit(
     table = as_floats(X)
     if trim is not None:
         table = trim_rows(table, trim, np.random.default_rng(seed))
-    lam = default_lam(table.shape) if lam is None else float(lam)
     scaled = Scaled.of(table, tol)
-    if noise == "auto":
-        inliers = likely_inliers(table, manipulator_pursuit(table, lam, tol=ROUGH_TOL).outliers)
-        deviation = robust_subspace(table.astype(float), inliers, rounding_of(table)).noise
-        noise = deviation * math.sqrt(scaled.observed_share * table.size)
+    if lam is None or noise == "auto":
+        pilot, subspace, outliers = _pilot(table, lam, seed)
+        lam = fitted_lam(default_lam(table.shape), pilot, subspace, outliers) if lam is None else lam
+        if noise == "auto":
+            noise = fitted_noise_bound(table.shape, scaled.observed_share, lam, subspace, outliers)
+    lam = float(lam)
     found = minimise(
         scaled.values,
         scaled.observed,
@@ -87,6 +86,16 @@ def manipulator_pursuit(
         max_iter=max_iter,
     )
     return Pursuit(scaled.restore(found.low_rank), scaled.restore(found.sparse), found.converged, found.iterations, lam)
+
+
+def _pilot(table: Floats, lam: float | None, seed: int | np.random.Generator) -> tuple[Floats, Subspace, Mask]:
+    """A rough answer from some of the columns, to set parameters by: those columns, their subspace, the outliers."""
+    width = round(PILOT_COLUMNS / max(float(np.isfinite(table).mean()), 0.01))
+    pilot = table[:, np.random.default_rng(seed).permutation(table.shape[1])[:width]].astype(float, order="C")
+    rough = manipulator_pursuit(pilot, lam or default_lam(pilot.shape), tol=ROUGH_TOL)
+    subspace = robust_subspace(pilot, likely_inliers(pilot, rough.outliers), rounding_of(table))
+    scores = subspace.score(pilot)
+    return pilot, subspace, scores > subspace.threshold(scores)
 
 
 def trim_rows(table: Floats, share: float, rng: np.random.Generator) -> Floats:

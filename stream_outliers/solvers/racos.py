@@ -1,6 +1,5 @@
 """RACOS (Li and Haupt, arXiv 1612.02334): learn the subspace from a small sample, then score every row against it."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stream_outliers.errors import UserError
+from stream_outliers.solvers.defaults import default_lam
 from stream_outliers.solvers.inputs import (
     Floats,
     Mask,
@@ -22,10 +22,8 @@ from stream_outliers.solvers.iteration import ROUGH_TOL, TOL
 from stream_outliers.solvers.pursuit import manipulator_pursuit
 from stream_outliers.solvers.sketch import SketchKind, isometric_sketch, sketch_matrix
 from stream_outliers.solvers.subspace import Subspace, given_subspace, likely_inliers, robust_subspace, rounding_of
-from stream_outliers.solvers.threshold import find_threshold, tail_deviations
 
 BLOCK_ENTRIES = 1 << 17
-CALIBRATION_ROWS = 20_000
 SIZES = ((128, 512), (512, 2048))  # default sketch width and sample size, and those tried if they prove too small
 MAX_FEATURES = 1000
 
@@ -59,7 +57,8 @@ class _Recipe:
         as_in_paper = self.alpha is not None or self.energy is not None
         # The refit needs only to know which rows to trust, and that is settled long before the digits are.
         tol = (TOL if as_in_paper else ROUGH_TOL) if self.tol is None else self.tol
-        pursuit = manipulator_pursuit(sample, self.lam, noise=self.noise, trim=self.trim, seed=rng, tol=tol)
+        lam = default_lam(sample.shape) if self.lam is None else self.lam
+        pursuit = manipulator_pursuit(sample, lam, noise=self.noise, trim=self.trim, seed=rng, tol=tol)
         inliers = likely_inliers(sample, pursuit.outliers)
         if not as_in_paper:
             return robust_subspace(sample, inliers, rounding), pursuit.converged
@@ -186,9 +185,5 @@ def _detect(
     for start in range(0, len(table), block):
         score[start : start + block] = subspace.score(reduce(table[start : start + block]), second_sketch)
     if threshold is None:
-        freedom = subspace.freedom
-        if second_sketch is not None:  # it blurs each length as a chi law of its own would
-            freedom *= second_sketch.shape[1] / (second_sketch.shape[1] + freedom + 1)
-        some = score[:: math.ceil(len(score) / CALIBRATION_ROWS)]
-        threshold = max(find_threshold(some, subspace.typical, freedom, tail_deviations(len(score))), subspace.floor)
+        threshold = subspace.threshold(score, None if second_sketch is None else second_sketch.shape[1])
     return Detection(score, score > threshold, subspace.basis.shape[1], threshold, converged)

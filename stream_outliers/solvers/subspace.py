@@ -12,7 +12,7 @@ from stream_outliers.solvers.completion import complete, coordinates
 from stream_outliers.solvers.inputs import Floats, Mask
 from stream_outliers.solvers.penalties import row_norms
 from stream_outliers.solvers.rank import choose_rank
-from stream_outliers.solvers.threshold import chi_quantile, find_threshold, tail_deviations
+from stream_outliers.solvers.threshold import chi_quantile, find_threshold
 
 MAX_ROUNDS = 8
 UNUSED = 0.15  # a direction's median use over its mean use; 0.67 if coordinates are Gaussian
@@ -45,6 +45,12 @@ class Subspace:
         variance = 1 + leverage if fitted is None else np.where(fitted, np.maximum(1 - leverage, 0.05), 1 + leverage)
         lengths = row_norms(left if second_sketch is None else left @ second_sketch) / np.sqrt(variance)
         return np.where(freedom >= 1, lengths * (chi_quantile(self.freedom, 4) / chi_quantile(freedom, 4)), np.nan)
+
+    def threshold(self, scores: Floats, second_width: int | None = None, widest: float = 10) -> float:
+        """The score that no inlier among these should pass."""
+        # A second sketch blurs each length as a chi law of its own would.
+        freedom = self.freedom * (1 if second_width is None else second_width / (second_width + self.freedom + 1))
+        return max(find_threshold(scores, self.typical, freedom, widest), self.floor)
 
     @property
     def noise(self) -> float:
@@ -80,9 +86,8 @@ def robust_subspace(table: Floats, inliers: Mask, rounding: float) -> Subspace:
         strays = np.flatnonzero(inliers)[_minority(subspace.split(table[inliers])[1])]
         scores = subspace.score(table, fitted=inliers)
         subspace = replace(subspace, typical=middle(scores[inliers]))
-        limit = find_threshold(scores, subspace.typical, subspace.freedom, tail_deviations(len(table)), widest=2)
         allowed[strays] = False
-        agreed = allowed & (scores <= max(limit, subspace.floor))
+        agreed = allowed & (scores <= subspace.threshold(scores, widest=2))
         if len(strays):  # their direction is still in this fit, and would let in more like them
             agreed &= inliers
         gained, lost = np.count_nonzero(agreed & ~inliers), np.count_nonzero(inliers & ~agreed)

@@ -8,12 +8,9 @@ from numpy.typing import ArrayLike
 from stream_outliers.solvers.inputs import Floats
 
 FALSE_ALARM_CHANCE = 0.01  # of any false alarm at all, in a table with Gaussian noise
+CALIBRATION_ROWS = 20_000
 TAIL_MARGIN = 1.15
 LOW, HIGH = 0.15, 0.75
-
-
-def tail_deviations(rows: int) -> float:
-    return -NormalDist().inv_cdf(FALSE_ALARM_CHANCE / max(rows, 100))
 
 
 def chi_quantile(freedom: ArrayLike, deviations: float) -> Floats:
@@ -23,16 +20,19 @@ def chi_quantile(freedom: ArrayLike, deviations: float) -> Floats:
     return length
 
 
-def find_threshold(scores: Floats, typical: float, freedom: float, deviations: float, widest: float = 10) -> float:
+def find_threshold(scores: Floats, typical: float, freedom: float, widest: float) -> float:
     """The score that no inlier should pass, starting from a rough figure for a `typical` inlier's.
 
-    Gaussian noise would give a chi law. Where the middle of the scores is wider than that, so is the tail taken to be.
+    Gaussian noise would give a chi law. Where the middle of the scores is wider than that, so is the tail taken to be,
+    up to `widest` times on a logarithmic scale.
     """
     normal = NormalDist()
+    deviations = -normal.inv_cdf(FALSE_ALARM_CHANCE / max(len(scores), 100))
     low, middle, high, tail = (
         float(chi_quantile(freedom, z)) for z in (normal.inv_cdf(LOW), 0, normal.inv_cdf(HIGH), deviations)
     )
-    rising = np.sort(scores[scores > 0])
+    some = scores[:: len(scores) // CALIBRATION_ROWS + 1]
+    rising = np.sort(some[some > 0])
     threshold = typical * tail / middle
     for _ in range(3):
         count = int(np.searchsorted(rising, threshold, side="right"))
