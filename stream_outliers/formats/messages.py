@@ -1,33 +1,14 @@
-"""A run of messages from one ordered log, held by column, and the refusal of one."""
+"""A run of messages from one ordered log, held by column."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self, get_args
+from typing import Self
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-Reason = Literal[
-    "malformed",
-    "not_numeric",
-    "wrong_width",
-    "bad_time",
-    "no_key",
-    "too_large",
-    "too_deep",
-    "too_many_features",
-    "too_many_keys",
-    "unknown_schema",
-]
-REASONS: tuple[Reason, ...] = get_args(Reason)
+from stream_outliers.features.records import REASONS, Reason, Reject
 
-
-class Reject(msgspec.Struct, frozen=True):
-    """A message that was not scored. `reason` is fit for a metric label; `detail` is for a person."""
-
-    offset: int
-    reason: Reason
-    detail: str
+__all__ = ["REASONS", "Messages", "Reason", "Reject"]
 
 
 @dataclass(frozen=True)

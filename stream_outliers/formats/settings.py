@@ -1,20 +1,17 @@
 """The `[input]` and `[limits]` tables of the settings."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
-Positive = Annotated[int, msgspec.Meta(gt=0)]
-
-
-class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A table of the settings file."""
+from stream_outliers.features.settings import Positive, Table
 
 
 class InputSettings(Table, frozen=True, kw_only=True):
-    format: str = "json"
+    format: Literal["json", "float32"] = "json"
     dimensions: Positive | None = None
     time_field: str | None = None
+    time_format: str | None = None
     ignore: tuple[str, ...] = ()
     group_by: str | None = None
     group_by_message_key: bool = False
@@ -30,5 +27,5 @@ class Limits(Table, frozen=True, kw_only=True):
     nesting: Annotated[int, msgspec.Meta(gt=0, le=64)] = 8
     name_length: Positive = 1024
     keys: Positive = 10_000
-    idle_key_seconds: Annotated[float, msgspec.Meta(gt=0)] = 7 * 86_400.0
-    state_bytes: Positive = 2**30
+    idle_key_seconds: Annotated[float, msgspec.Meta(ge=1, le=1e10)] = 7 * 86_400.0
+    state_bytes: Annotated[int, msgspec.Meta(ge=2**16)] = 2**30

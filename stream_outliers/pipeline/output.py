@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_outliers.detector.verdicts import Status
+from stream_outliers.features.records import Reject
 from stream_outliers.formats.events import EpisodeEvent, Event
-from stream_outliers.formats.messages import Reject
 
 COUNTERS = {
     "messages": "Messages read.",
@@ -16,13 +16,14 @@ COUNTERS = {
     "duplicates": "Messages that were re-keyed twice, and dropped.",
     "vectors": "Vectors given to a model.",
     "outliers": "Vectors flagged.",
+    "warming_vectors": "Vectors that came during a warm-up, and have no score.",
     "unscored_vectors": "Vectors with too little observed to be scored.",
     "muted_outliers": "Flagged vectors that the alert rules kept quiet.",
     "capped_events": "Vector events held back by the cap.",
     "episodes": "Episodes opened.",
     "rebaselines": "Lasting changes that a model took as the new normal.",
     "evicted_keys": "Models dropped because their key was idle.",
-    "refused_key_records": "Records of new keys, refused at the cap on keys or on state.",
+    "refused_key_records": "Records of new keys, refused at the cap on keys.",
 }
 
 
@@ -36,6 +37,7 @@ class Scored:
     times: NDArray[np.float64]
     score: NDArray[np.float64]
     outlier: NDArray[np.bool_]
+    labels: NDArray[np.float64] | None = None
 
 
 @dataclass

@@ -5,14 +5,12 @@ from typing import Annotated, Literal
 import msgspec
 
 from stream_outliers.detector.options import Options
-from stream_outliers.formats.settings import InputSettings, Limits, Positive, Table
-
-Seconds = Annotated[float, msgspec.Meta(gt=0)]
-Size = Annotated[float, msgspec.Meta(ge=0)]
+from stream_outliers.features.settings import Positive, Seconds, Size, Table
+from stream_outliers.formats.settings import InputSettings, Limits
 
 
 class EpisodeSettings(Table, frozen=True, kw_only=True):
-    evidence: Annotated[float, msgspec.Meta(gt=0)] = 14.0
+    evidence: Size = 5.0
     quiet_rows: Positive = 30
     quiet_seconds: Size = 60.0
     silence_seconds: Seconds = 900.0

@@ -1,0 +1,32 @@
+"""The interface of a format, and how one refuses a message."""
+
+from abc import ABC, abstractmethod
+
+from stream_outliers.features.records import Produced, Reason
+from stream_outliers.formats.messages import Messages
+
+# The most cells in one run of records, so that sparse input cannot blow up into one huge matrix.
+RUN_CELLS = 2**22
+
+
+class Refusal(Exception):
+    def __init__(self, reason: Reason, detail: str) -> None:
+        self.reason, self.detail = reason, detail
+
+
+class Decoder(ABC):
+    """Turns messages into records. What it yields must not depend on how the messages are cut into batches."""
+
+    @abstractmethod
+    def decode(self, messages: Messages) -> Produced:
+        """Tombstones and oversized messages are gone already. A message gives records or one reject, never both."""
+
+    def to_bytes(self) -> bytes:
+        """What it has learned from the log, if anything."""
+        return b""
+
+
+def quoted(value: object) -> str:
+    """Users' text, short and escaped, for a message."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."

@@ -1,0 +1,164 @@
+"""What each field of a log's JSON objects is, learned from the log: a feature, the time, or text to leave out."""
+
+import math
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+
+from stream_outliers.formats.decoder import Refusal, quoted
+from stream_outliers.formats.labels import read_label
+from stream_outliers.formats.settings import InputSettings, Limits
+from stream_outliers.formats.times import CERTAIN_TIME_NAMES, EARLIEST_EPOCH, TIME_NAMES, read_time
+
+Kind = Literal["empty", "number", "text", "time"]
+
+
+class Vector(NamedTuple):
+    """`columns` names the packed float64 `numbers`, or counts them if they came as an array."""
+
+    columns: tuple[str, ...] | int
+    numbers: bytes
+    time: float = math.nan
+    key: str = ""
+    label: float = math.nan
+
+
+def pack(numbers: Sequence[float | None]) -> bytes:
+    try:
+        return struct.pack(f"{len(numbers)}d", *numbers)
+    except struct.error:  # a null
+        return np.array(numbers, np.float64).tobytes()
+
+
+def read_key(value: object, name: str, limits: Limits) -> str:
+    if type(value) not in (str, int) or value == "":
+        raise Refusal("no_key", f"the field {quoted(name)} (input.group_by) must hold text or a whole number")
+    if len(str(value).encode()) > limits.name_length:
+        raise Refusal("too_large", f"the key is longer than limits.name_length = {limits.name_length}")
+    return str(value)
+
+
+class Fields:
+    """`kinds` is in order of first sight, which is the order of the columns whatever the order of a message."""
+
+    def __init__(self, settings: InputSettings, limits: Limits, label: str | None, kinds: dict[str, Kind]) -> None:
+        self.settings, self.limits, self.label = settings, limits, label
+        self.aside = {*settings.ignore, settings.group_by, settings.time_field or None, label} - {None}
+        self.kinds: dict[str, Kind] = {
+            name: kind
+            for name, kind in kinds.items()
+            if name not in self.aside and (kind != "time" or settings.time_field is None)
+        }
+        self.time_field = settings.time_field or next((n for n, kind in self.kinds.items() if kind == "time"), None)
+
+    def read(self, fields: dict[str, Any]) -> tuple[Vector, dict[str, Kind]]:
+        """The vector, and the kinds to `learn` if the whole message is accepted."""
+        time_field = self.time_field or self._find_time(fields)
+        news: dict[str, Kind] = {time_field: "time"} if time_field and not self.time_field else {}
+        numbers = {}
+        for name, value in fields.items():
+            known = self.kinds.get(name)
+            if known == "number" and type(value) is float:
+                numbers[name] = value
+            elif name not in self.aside and name != time_field:
+                kind = self._kind(name, value, known)
+                if kind != known:
+                    news[name] = kind
+                if kind != "text":
+                    numbers[name] = value
+        if not numbers:
+            raise Refusal("not_numeric", "the object has no field that holds a number")
+        if len(fields) > self.limits.features + len(self.aside) + 1 or len(numbers) > self.limits.features:
+            raise Refusal("too_many_features", f"{len(fields)} fields, over limits.features = {self.limits.features}")
+        time, key, label = (fields.get(name) if name else None for name in (time_field, self.group_by, self.label))
+        return self.vector(tuple(numbers), pack(list(numbers.values())), time, key, label), news
+
+    @property
+    def group_by(self) -> str | None:
+        return self.settings.group_by
+
+    def vector(self, columns: tuple[str, ...], numbers: bytes, time: object, key: object, label: object) -> Vector:
+        return Vector(
+            columns,
+            numbers,
+            read_time(time, self.settings.time_format),
+            "" if self.group_by is None else read_key(key, self.group_by, self.limits),
+            math.nan if label is None else read_label(label),
+        )
+
+    def learn(self, news: dict[str, Kind]) -> None:
+        for name, kind in news.items():
+            if self.kinds.get(name) == "text":
+                del self.kinds[name]  # it becomes a column now, so it goes last
+            self.kinds[name] = kind
+            if kind == "time":
+                self.time_field = name
+
+    def forget(self) -> None:
+        self.kinds = {name: kind for name, kind in self.kinds.items() if kind == "time"}
+
+    def _kind(self, name: str, value: object, known: Kind | None) -> Kind:
+        if known is None and len(name.encode()) > self.limits.name_length:
+            raise Refusal("too_large", f"a field's name is longer than limits.name_length = {self.limits.name_length}")
+        if value is None:
+            return known or "empty"
+        if type(value) is float or type(value) is int:
+            return "number"
+        if isinstance(value, str) and (known == "text" or (known != "number" and not _spells_a_number(value))):
+            return "text"
+        mend = "send a number or null, or list it in input.ignore"
+        raise Refusal("not_numeric", f"the field {quoted(name)} holds {quoted(value)}; {mend}")
+
+    def _find_time(self, fields: dict[str, Any]) -> str | None:
+        if self.settings.time_field is not None:
+            return None
+        unused = {n.lower(): n for n in fields if n.lower() in TIME_NAMES and self.kinds.get(n, "empty") == "empty"}
+        for name in TIME_NAMES:
+            if name in unused and unused[name] not in self.aside:
+                with suppress(Refusal):
+                    value = fields[unused[name]]
+                    if name in CERTAIN_TIME_NAMES or read_time(value, self.settings.time_format) >= EARLIEST_EPOCH:
+                        return unused[name]
+        return None
+
+
+def _spells_a_number(text: str) -> bool:
+    with suppress(ValueError):
+        return math.isfinite(float(text))
+    return False
+
+
+class Shortcut:
+    """A typed decoder for objects whose fields are all known. It gives what `Fields.read` would, or None."""
+
+    def __init__(self, fields: Fields, names: list[str]) -> None:
+        self.names, self._fields = names, fields
+        typed: dict[str, Any] = {name: float | None for name in names if fields.kinds.get(name) == "number"}
+        self._columns = tuple(typed)
+        self._nothing = pack([math.nan] * len(typed))
+        scalar = str | int | float | bool | None
+        special = (fields.time_field, fields.group_by, fields.label)
+        typed |= {name: scalar for name in (*fields.aside, fields.time_field) if name}
+        typed |= {n: str | None if fields.kinds.get(n) == "text" else None for n in names if n not in typed}
+        members = [
+            (f"f{i}", shape, math.nan if i < len(self._columns) else None) for i, shape in enumerate(typed.values())
+        ]
+        rename = {f"f{i}": name for i, name in enumerate(typed)}
+        # The last member stands in for a time, key or label that the log does not have.
+        self._time, self._key, self._label = (list(typed).index(name) if name else len(typed) for name in special)
+        shape = msgspec.defstruct("Known", members, rename=rename, forbid_unknown_fields=True, gc=False)
+        self._decode = msgspec.json.Decoder(shape).decode
+
+    def read(self, value: bytes) -> Vector | None:
+        try:
+            row = (*msgspec.structs.astuple(self._decode(value)), None)
+        except ValueError:
+            return None
+        numbers = pack(row[: len(self._columns)])
+        if numbers == self._nothing:
+            return None
+        return self._fields.vector(self._columns, numbers, row[self._time], row[self._key], row[self._label])
