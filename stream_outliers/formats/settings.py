@@ -12,6 +12,7 @@ class InputSettings(Table, frozen=True, kw_only=True):
     dimensions: Positive | None = None
     time_field: str | None = None
     time_format: str | None = None
+    decimal: Literal[".", ","] | None = None
     ignore: tuple[str, ...] = ()
     group_by: str | None = None
     group_by_message_key: bool = False

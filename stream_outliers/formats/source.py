@@ -27,15 +27,19 @@ class _Rewound(io.RawIOBase):
 
     def __init__(self, stream: Any) -> None:
         self.head = self._unread = stream.read(_HEAD_BYTES)
-        self._stream = stream
+        self._stream, self._position = stream, 0
 
     def readable(self) -> bool:
         return True
+
+    def tell(self) -> int:
+        return self._position
 
     def readinto(self, buffer: Any) -> int:
         data = self._unread[: len(buffer)] or self._stream.read1(len(buffer))
         self._unread = self._unread[len(data) :]
         buffer[: len(data)] = data
+        self._position += len(data)
         return len(data)
 
 
@@ -77,10 +81,10 @@ class Source:
             yield _lines(bytes(pending), first)
 
     @contextmanager
-    def seekable(self) -> Iterator[IO[bytes]]:
-        """The content as a real file: a temporary copy, if it is gzipped or comes through a pipe."""
+    def rest(self) -> Iterator[IO[bytes]]:
+        """What is still unread, in a file that can seek: a temporary copy, if it is gzipped or comes through a pipe."""
         if self.size is not None and not self._zipped:
-            self._file.seek(0)
+            self._file.seek(self.stream.tell())
             yield self._file
             return
         with tempfile.TemporaryFile() as copy:

@@ -1,0 +1,160 @@
+"""`scan`: the daemon's pipeline, over files."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+from threadpoolctl import threadpool_limits
+
+from stream_outliers.cli.display import Display
+from stream_outliers.cli.grading import Grades
+from stream_outliers.cli.settings import load_config
+from stream_outliers.errors import UserError
+from stream_outliers.formats.events import Event, NoticeEvent
+from stream_outliers.formats.files import FileReader
+from stream_outliers.formats.source import Source, open_source
+from stream_outliers.pipeline.dump import DUMP_START, Replay
+from stream_outliers.pipeline.output import Output
+from stream_outliers.pipeline.pipeline import Pipeline
+from stream_outliers.pipeline.settings import PipelineSettings
+
+log = logging.getLogger(__name__)
+
+_REJECTS_SHOWN = 10
+_ABOUT_THE_INPUT = {"judged_as_batch": logging.INFO, "field_left_out": logging.INFO, "too_short": logging.WARNING}
+
+
+@click.command(epilog="Example: stream-outliers scan metrics.csv.gz --ignore host --label incident")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option("--config", metavar="FILE", help="Settings in TOML; the same file that `run` takes.")
+@click.option("--connector", metavar="NAME", help="Use a connector's settings.")
+@click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave a column out. May be repeated.")
+@click.option("--label", metavar="COLUMN", help="The truth: kept from the model, and used to grade it.")
+@click.option("--all", "every_row", is_flag=True, help="Print every row, not only the flagged.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON Lines on a terminal too.")
+@click.option("--group-by", metavar="COLUMN", help="One model for each value of this column.")
+@click.option("--time", "time_field", metavar="COLUMN", help='The column of times; "" for none.  [default: found]')
+@click.option("--time-format", metavar="PATTERN", help='How times are written, such as "%d/%m/%Y %H:%M".')
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.  [default: found]")
+@click.option("--false-alarm-rate", type=float, metavar="RATE", help="Share of normal rows to flag.  [default: 0.001]")
+@click.option("--save-model", type=click.Path(dir_okay=False, path_type=Path), help="Save it for `model import`.")
+@click.option("--save-key", metavar="KEY", help="Whose model to save, with --group-by.")
+def command(files: tuple[str, ...], ignore: tuple[str, ...], label: str | None, **options: Any) -> None:
+    """Find the outliers in CSV, TSV, JSON Lines, Parquet or .npy files, gzipped or not; `-` is standard input.
+
+    Several files are read as one stream, in the order given. A dump of a Kafka log replays to the daemon's events.
+    """
+    flags = {f"input.{name}": options[name] for name in ("group_by", "time_field", "time_format", "decimal")}
+    flags["detector.false_alarm_rate"] = options["false_alarm_rate"]
+    settings = load_config(options["config"], flags, options["connector"]).pipeline
+    reading = msgspec.structs.replace(settings.input, ignore=(*settings.input.ignore, *ignore))
+    settings = msgspec.structs.replace(settings, input=reading)
+    _check_paths(files, options["save_model"])
+    if options["save_model"] and settings.grouped and options["save_key"] is None:
+        raise UserError("there is a model for each key; say which to save with --save-key")
+    scan = Scan(settings, Display(as_json=options["as_json"]), label, ignore, every_row=options["every_row"])
+    with threadpool_limits(1):
+        for path in files:
+            with open_source(path) as source:
+                scan.read(source)
+        scan.finish()
+    if options["save_model"]:
+        scan.save(options["save_model"], options["save_key"] or "")
+
+
+def _check_paths(files: tuple[str, ...], model: Path | None) -> None:
+    """Fail now, not after the first files have been scanned."""
+    for path in files:
+        if path != "-":
+            Path(path).stat()
+            if model and model.exists() and model.samefile(path):
+                raise UserError(f"--save-model would overwrite the input {path}")
+    if model:
+        model.parent.stat()
+
+
+class Scan:
+    def __init__(
+        self, settings: PipelineSettings, display: Display, label: str | None, ignore: tuple[str, ...], every_row: bool
+    ) -> None:
+        self._settings, self._display, self._every_row = settings, display, every_row
+        self._label, self._ignore = label, ignore
+        self._grades = Grades() if label is not None else None
+        self._counts: Counter[str] = Counter()
+        self._stream: tuple[FileReader, Pipeline] | None = None  # of the files that are not dumps
+        self._last: Pipeline | None = None
+        self._columns: set[str] | None = None
+
+    def read(self, source: Source) -> None:
+        with self._display.progress(source.name) as advance:
+            if source.head.startswith(DUMP_START):
+                replay = Replay(source.name, source.blocks(), every_row=self._every_row)
+                self._last = replay.pipeline
+                for output in replay:
+                    self._take(output, f"{source.name}, offset", 0)
+                    advance(source.progress(), self._counts["vectors"])
+                return
+            reader, self._last = self._stream = self._stream or (
+                FileReader(self._settings.input, self._settings.limits, self._label, self._ignore),
+                Pipeline(self._settings, Path(source.name).name, every_row=self._every_row, finite=True),
+            )
+            for batch, produced in enumerate(reader.read(source)):
+                if batch == 0 and produced.runs:
+                    self._compare_columns(source.name, set(produced.runs[0].names or ()))
+                self._take(self._last.feed_records(produced), f"{source.name}, line", 1 - reader.first_offset)
+                advance(source.progress(), self._counts["vectors"])
+
+    def finish(self) -> None:
+        if self._stream:
+            self._take(self._stream[1].finish(), "line", 1)
+        counts = self._counts
+        judged = counts["vectors"] - counts["warming_vectors"] - counts["unscored_vectors"]
+        if self._stream and not judged:
+            unread = "no line could be read; JSON needs one array or object on each line"
+            empty = unread if counts["rejects"] else "the input holds no rows"
+            raise UserError(f"too few rows to judge: {counts['vectors']}" if counts["vectors"] else empty)
+        parts = {
+            "vectors": "rows",
+            "outliers": "flagged",
+            "episodes": "episodes",
+            "warming_vectors": "not judged during the warm-up",
+            "unscored_vectors": "with too little observed",
+            "muted_outliers": "flags muted by alerts.rules",
+            "capped_events": "events held back by alerts.max_vector_events",
+            "rejects": "skipped",
+        }
+        shown = {name: counts[name] for name in parts if counts[name] or name in ("outliers", "episodes")}
+        log.info(", ".join(f"{count:,} {parts[name]}" for name, count in shown.items()), extra={"fields": shown})
+        if self._grades:
+            log.info(self._grades.describe(), extra={"fields": self._grades.figures()})
+
+    def save(self, path: Path, key: str) -> None:
+        assert self._last is not None
+        path.write_bytes(self._last.export(key))
+        log.info("saved the model to %s", path)
+
+    def _compare_columns(self, file: str, names: set[str]) -> None:
+        if self._columns is not None and names != self._columns:
+            log.warning("%s has other columns than the file before it, and goes on with the same model", file)
+        self._columns = names
+
+    def _take(self, output: Output, place: str, shift: int) -> None:
+        for reject in output.rejects:
+            self._counts["rejects"] += 1
+            if self._counts["rejects"] <= _REJECTS_SHOWN:
+                log.warning("%s %d is skipped: %s", place, reject.offset + shift, reject.detail)
+        self._counts += output.counts
+        for scored in output.scored if self._grades else ():
+            assert self._grades is not None
+            self._grades.add(scored)
+        self._display.show([event for event in output.events if self._is_result(event)])
+
+    def _is_result(self, event: Event) -> bool:
+        """What is said about the reading of a file goes to the log instead."""
+        if self._stream and isinstance(event, NoticeEvent) and event.kind in _ABOUT_THE_INPUT:
+            log.log(_ABOUT_THE_INPUT[event.kind], "%s%s", f"{event.key}: " if event.key else "", event.message)
+            return False
+        return True

@@ -1,0 +1,93 @@
+"""Any file that `scan` and `send` take, as records. Its kind is told from its first bytes and its name."""
+
+from collections.abc import Iterator
+from typing import cast
+
+import numpy as np
+
+from stream_outliers.errors import UserError
+from stream_outliers.features.records import Produced, Reject
+from stream_outliers.formats.choice import make_decoder
+from stream_outliers.formats.columns import no_such_column
+from stream_outliers.formats.decoder import quoted
+from stream_outliers.formats.json_vectors import JsonDecoder
+from stream_outliers.formats.messages import Messages
+from stream_outliers.formats.npy import read_npy
+from stream_outliers.formats.settings import InputSettings, Limits
+from stream_outliers.formats.source import Source
+from stream_outliers.formats.table_vectors import TableVectors
+from stream_outliers.formats.tables import Piece, read_csv, read_parquet
+
+_FOREIGN = {
+    b"PK\x03\x04": "a zip file or a spreadsheet; unpack it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
+    b"\xff\xfe": "UTF-16 text; save it as UTF-8",
+    b"\xfe\xff": "UTF-16 text; save it as UTF-8",
+}
+
+
+class FileReader:
+    """Reads files one after another as one log. Offsets count the rows of tables and the lines of other text.
+
+    `must_ignore` are the columns named on the command line: one that a table lacks is a typing error.
+    """
+
+    def __init__(
+        self, settings: InputSettings, limits: Limits, label: str | None = None, must_ignore: tuple[str, ...] = ()
+    ) -> None:
+        if settings.group_by_message_key:
+            raise UserError("a file has no message keys; name the column that holds the key with input.group_by")
+        self._settings, self._limits, self._label, self._must_ignore = settings, limits, label, must_ignore
+        # float32 has no lines, so the text that stands for such a stream is JSON.
+        as_json = settings.format == "float32"
+        self._decoder = (
+            JsonDecoder(settings, limits, label=label) if as_json else make_decoder(settings, limits, label=label)
+        )
+        self.first_offset = self._offset = 0  # of the file being read
+
+    def read(self, source: Source) -> Iterator[Produced]:
+        self.first_offset = self._offset
+        for start, what in _FOREIGN.items():
+            if source.head.startswith(start):
+                raise UserError(f"{source.name} is {what}")
+        pieces = self._pieces(source)
+        return self._lines(source) if pieces is None else self._table(source, pieces)
+
+    def _pieces(self, source: Source) -> Iterator[Piece] | None:
+        """The file as a table, or None if each of its lines is a message."""
+        if source.head.startswith(b"PAR1"):
+            return read_parquet(source)
+        if source.head.startswith(b"\x93NUMPY"):
+            return read_npy(source, self._limits.features + len(self._settings.ignore) + 1)
+        name = source.name.lower().removesuffix(".gz")
+        like_json = source.head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))
+        if name.endswith((".jsonl", ".ndjson", ".json")) or (like_json and not name.endswith((".csv", ".tsv"))):
+            return None
+        return read_csv(source)
+
+    def _table(self, source: Source, pieces: Iterator[Piece]) -> Iterator[Produced]:
+        table = TableVectors(source.name, pieces, self._settings, self._limits, self._label)
+        for name in self._must_ignore:
+            if name not in table.names:
+                raise UserError(no_such_column(source.name, name, "--ignore", table.names))
+        for records in table:
+            records.offsets += self.first_offset
+            self._offset += len(records)
+            yield Produced([records])
+
+    def _lines(self, source: Source) -> Iterator[Produced]:
+        most, labelled = self._limits.message_bytes, self._label is None
+        for block in source.blocks():
+            lines = list(map(bytes.strip, block.removesuffix(b"\n").split(b"\n")))
+            sizes, offsets = np.array(list(map(len, lines))), np.arange(self._offset, self._offset + len(lines))
+            self._offset += len(lines)
+            messages = Messages(source.name, 0, offsets, np.full(len(lines), -1), [], cast(list[bytes | None], lines))
+            produced = self._decoder.decode(messages.take(np.flatnonzero((sizes > 0) & (sizes <= most))))
+            detail = f"the line is longer than limits.message_bytes = {most}"
+            produced.rejects += [Reject(offset, "too_large", detail) for offset in offsets[sizes > most].tolist()]
+            labelled = labelled or any(
+                run.labels is not None and np.isfinite(run.labels).any() for run in produced.runs
+            )
+            yield produced
+        if not labelled:
+            raise UserError(f"{source.name} has no field {quoted(self._label)} for --label")

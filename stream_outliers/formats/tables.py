@@ -1,0 +1,134 @@
+"""CSV, TSV and Parquet files as a series of Arrow tables. The cells of a text file stay text."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from stream_outliers.errors import UserError
+from stream_outliers.features.records import positions
+from stream_outliers.formats.csv_layout import Layout, find_layout, not_text
+from stream_outliers.formats.decoder import RUN_CELLS, quoted
+from stream_outliers.formats.numbers import MISSING
+from stream_outliers.formats.source import BLOCK_BYTES, Source
+
+_SAMPLE_LINES = 256
+_LONGEST_BLOCK = 8 * BLOCK_BYTES
+_WIDE_ROWS = 256  # Arrow works by column, so a block of a wide table needs this many rows to be worth its while
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive rows of a table. `delimiter` is None for a typed file; `named` is false without a header."""
+
+    table: pa.Table
+    named: bool = True
+    delimiter: str | None = None
+
+
+def read_parquet(source: Source) -> Iterator[Piece]:
+    with source.rest() as file:
+        try:
+            parquet = pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**16)
+            rows, done = max(_WIDE_ROWS, RUN_CELLS // 8 // max(1, parquet.metadata.num_columns)), 0
+            for batch in parquet.iter_batches(rows, use_threads=False):
+                done += len(batch)
+                source.share_read = done / parquet.metadata.num_rows
+                yield Piece(pa.Table.from_batches([batch]).rename_columns(distinct(batch.schema.names)))
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise UserError(f"{source.name} is a damaged or incomplete Parquet file: {error}") from None
+
+
+def read_csv(source: Source) -> Iterator[Piece]:
+    blocks = source.blocks()
+    first = b""
+    while first.count(b"\n") < _SAMPLE_LINES and len(first) < _LONGEST_BLOCK and (block := next(blocks, b"")):
+        first += block
+    layout = find_layout(source.name, first)
+    names = distinct(layout.names) if layout.names else list(positions(layout.width))
+    rows = b"".join(first.split(b"\n", layout.skip)[layout.skip :])
+    line = layout.skip + 1
+    for block in _whole_rows(chain([rows], blocks), min(layout.width * _WIDE_ROWS * 8, _LONGEST_BLOCK)):
+        if block.strip():
+            yield Piece(_parse(block, layout, names, source.name, line), bool(layout.names), layout.delimiter)
+        line += block.count(b"\n")
+
+
+def distinct(names: list[str]) -> list[str]:
+    """The second column named `a` becomes `a.1`, and one with no name `Unnamed: 3`, as in pandas."""
+    seen: Counter[str] = Counter()
+    unique = []
+    for column, given in enumerate(names):
+        name = base = given or f"Unnamed: {column}"
+        while name in seen:
+            seen[base] += 1
+            name = f"{base}.{seen[base]}"
+        seen[name] += 0
+        unique.append(name)
+    return unique
+
+
+def _whole_rows(blocks: Iterator[bytes], least: int) -> Iterator[bytes]:
+    """Never cut inside a quoted cell, which may hold a line break."""
+    pending = b""
+    for block in blocks:
+        pending += block
+        inside_quotes = b'"' in pending and pending.count(b'"') % 2
+        too_few = len(pending) < least and least > BLOCK_BYTES
+        if len(pending) >= _LONGEST_BLOCK or not (inside_quotes or too_few):
+            yield pending
+            pending = b""
+    yield pending
+
+
+def _parse(block: bytes, layout: Layout, names: list[str], file: str, line: int) -> pa.Table:
+    if layout.delimiter == " ":
+        block = re.sub(rb"(?m)^ +| +$|(?<= ) +", b"", block)
+    if b"#" in block:
+        block = re.sub(rb"(?m)^# .*", b"", block)
+    if b' "' in block:
+        mark = re.escape(layout.delimiter.encode())
+        block = re.sub(b"(?<=" + mark + b') +"', b'"', block)
+    misfits = []
+
+    def misfit(row: pyarrow.csv.InvalidRow) -> str:
+        if row.text.strip(f" \t{layout.delimiter}") and not row.text.startswith("#"):
+            misfits.append(row)
+            return "error"
+        return "skip"
+
+    try:
+        block.decode()
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
+            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=misfit),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=MISSING,
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+    except UnicodeDecodeError:
+        raise not_text(file) from None
+    except pa.ArrowInvalid as error:
+        if not misfits:
+            raise UserError(f"{file} is not a table that can be read, from line {line} on: {error}") from None
+        row = misfits[0]
+        line += block.count(b"\n", 0, max(0, (b"\n" + block + b"\n").find(f"\n{row.text}\n".encode())))
+        cells = f"{row.actual_columns} cells where the table has {row.expected_columns}"
+        raise UserError(f"{file}, line {line}: {cells}; mend or remove it: {quoted(row.text)}") from None
+
+
+def without_empty_rows(table: pa.Table) -> pa.Table:
+    """Spreadsheets save rows that hold nothing but delimiters."""
+    if not all(column.null_count for column in table.itercolumns()):
+        return table
+    return table.filter(np.any([np.asarray(column.is_valid()) for column in table.itercolumns()], axis=0))
