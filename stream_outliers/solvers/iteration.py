@@ -94,7 +94,7 @@ def minimise(
 
 
 class _Pace:
-    """Halves or doubles the step so that each move is shared evenly between the low-rank part and the multiplier.
+    """Scales the step so that each move is shared evenly between the low-rank part and the multiplier.
 
     Every reversal makes it wait longer, so the step settles, as the proof of convergence needs.
     """
@@ -110,8 +110,8 @@ class _Pace:
             return
         move = _norm(after - before)
         if not 0.5 * whole_move <= move <= 0.9 * whole_move:
-            self.factor = 0.5 if move < 0.5 * whole_move else 2.0
-            self._patience += self.factor * self._last_change == 1
+            self.factor = 2.0 if move > 0.9 * whole_move else 0.5 if move > 0.3 * whole_move else 0.25
+            self._patience += (self.factor - 1) * (self._last_change - 1) < 0
             self._last_change = self.factor
         self._wait = self._patience
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stream_outliers.errors import UserError
 from stream_outliers.solvers.inputs import Floats
 
 ROUNDING = 1e-6  # singular values under this share of the largest are not told from zero
@@ -25,11 +26,13 @@ def choose_rank(singular_values: ArrayLike, shape: tuple[int, ...], *, rounding:
 
 
 def _rank_and_noise(singular_values: ArrayLike, shape: tuple[int, ...], rounding: float) -> tuple[int, float]:
-    values = np.sort(np.asarray(singular_values, dtype=float))[::-1][: min(shape)]
+    values = np.sort(np.asarray(singular_values, dtype=float))[::-1]
+    if values.shape != (min(shape),) or not np.isfinite(values).all():
+        raise UserError(f"a matrix of shape {shape} has {min(shape)} finite singular values; give them all")
     if not values.any():
         return 0, 0.0
     largest, long = float(values[0]), max(shape)
-    values = np.pad(np.where(values > rounding * largest, values / largest, 0), (0, min(shape) - len(values)))
+    values = np.where(values > rounding * largest, values / largest, 0)
     rank, noise = _above_median(values, long)
     cliff = _last_cliff(values, long)
     if cliff >= max(rank, 1):
@@ -48,7 +51,7 @@ def _above_median(values: Floats, long: int) -> tuple[int, float]:
         tail, length = values[rank:], long - rank
         ratio = len(tail) / length
         median_square = 1 - ratio / 3 - 0.0139 * ratio**2.3  # of the Marchenko-Pastur law, within 0.1%
-        noise = float(np.median(tail)) / math.sqrt(length * median_square)
+        noise = float(tail[(len(tail) - 1) // 2] + tail[len(tail) // 2]) / 2 / math.sqrt(length * median_square)
         cut = math.sqrt(2 * (ratio + 1) + 8 * ratio / (ratio + 1 + math.sqrt(ratio**2 + 14 * ratio + 1)))
         found = int(np.count_nonzero(values > cut * math.sqrt(length) * noise))
         if found <= rank or found > len(values) // 2:

@@ -51,4 +51,7 @@ def isometric_sketch(
         return lambda rows: rows
     gram = (sketch.T @ sketch) @ np.eye(size)
     turn = np.linalg.inv(np.linalg.cholesky(gram + 1e-10 * np.eye(size))).T * math.sqrt(features / size)
-    return lambda rows: (rows @ sketch) @ turn
+    if kind == "sparse":
+        return lambda rows: (rows @ sketch) @ turn
+    dense = sketch @ turn
+    return lambda rows: rows @ dense
