@@ -63,6 +63,6 @@ def noise_among_corruption(table: Floats, sparse: Floats) -> float:
         noise = subspace.noise
         if not noise:
             break
-        found = coordinates(np.nan_to_num(cleaned), trusted.astype(float), subspace.basis)
+        found = coordinates(np.nan_to_num(cleaned), trusted.astype(float), subspace.basis, subspace.ridge)
         sizes = np.abs(table - found @ subspace.basis.T)
     return noise

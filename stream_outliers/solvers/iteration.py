@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Protocol
 
 import numpy as np
@@ -101,19 +102,21 @@ class _Pace:
 
     def __init__(self) -> None:
         self.factor = self._last_change = 1.0
-        self._patience = self._wait = 2
+        self._patience = 2
+        self._shares: list[float] = []
 
     def observe(self, before: Floats, after: Floats, whole_move: float) -> None:
         self.factor = 1.0
-        self._wait -= 1
-        if self._wait:
+        self._shares.append(_norm(after - before) / whole_move if whole_move else 0.7)
+        if len(self._shares) < self._patience:
             return
-        move = _norm(after - before)
-        if not 0.5 * whole_move <= move <= 0.9 * whole_move:
-            self.factor = 2.0 if move > 0.9 * whole_move else 0.5 if move > 0.3 * whole_move else 0.25
+        # The first move of each period still shows the last change.
+        share = math.sqrt(fmean(min(each, 1) ** 2 for each in self._shares[1:]))
+        self._shares.clear()
+        if not 0.5 <= share <= 0.8:
+            self.factor = 2.0 if share > 0.8 else 0.5 if share > 0.3 else 0.25
             self._patience += (self.factor - 1) * (self._last_change - 1) < 0
             self._last_change = self.factor
-        self._wait = self._patience
 
 
 def _norm(matrix: Floats) -> float:

@@ -26,7 +26,7 @@ def choose_rank(singular_values: ArrayLike, shape: tuple[int, ...], *, rounding:
 
 
 def _rank_and_noise(singular_values: ArrayLike, shape: tuple[int, ...], rounding: float) -> tuple[int, float]:
-    values = np.sort(np.asarray(singular_values, dtype=float))[::-1]
+    values = np.sort(np.asarray(singular_values, dtype=float))[::-1][: min(shape)]
     if values.shape != (min(shape),) or not np.isfinite(values).all():
         raise UserError(f"a matrix of shape {shape} has {min(shape)} finite singular values; give them all")
     if not values.any():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stream_outliers.solvers.completion import complete, coordinates
+from stream_outliers.solvers.completion import Fit, complete, coordinates
 from stream_outliers.solvers.inputs import Floats, Mask
 from stream_outliers.solvers.penalties import row_norms
 from stream_outliers.solvers.rank import choose_rank
@@ -21,7 +21,9 @@ UNUSED = 0.15  # a direction's median use over its mean use; 0.67 if coordinates
 @dataclass(frozen=True)
 class Subspace:
     basis: Floats  # (columns, rank), orthonormal
+    ridge: Floats  # on each coordinate of a row with gaps
     whitener: Floats  # from coordinates to those whose squared length is the row's leverage
+    credit: Floats  # how much of its leverage along each of those excuses a row's residual
     known: Mask  # the columns that the fit saw enough of
     freedom: float  # numbers left in a typical row's residual
     floor: float  # residuals under this are rounding
@@ -35,14 +37,15 @@ class Subspace:
             left = table - found @ self.basis.T
             return left, found @ self.whitener, np.full(len(table), float(table.shape[1] - found.shape[1]))
         values, weights = np.where(seen, table, 0), seen.astype(float)
-        found = coordinates(values, weights, self.basis)
+        found = coordinates(values, weights, self.basis, self.ridge)
         return (values - found @ self.basis.T) * weights, found @ self.whitener, weights.sum(axis=1) - found.shape[1]
 
     def score(self, table: Floats, second_sketch: Floats | None = None, fitted: Mask | None = None) -> Floats:
         """Residual lengths on one scale, allowing for missing entries and for the basis's own error along each row."""
         left, whitened, freedom = self.split(table)
-        leverage = row_norms(whitened) ** 2
-        variance = 1 + leverage if fitted is None else np.where(fitted, np.maximum(1 - leverage, 0.05), 1 + leverage)
+        variance = 1 + row_norms(whitened * self.credit) ** 2
+        if fitted is not None:
+            variance = np.where(fitted, np.maximum(1 - row_norms(whitened) ** 2, 0.05), variance)
         lengths = row_norms(left if second_sketch is None else left @ second_sketch) / np.sqrt(variance)
         return np.where(freedom >= 1, lengths * (chi_quantile(self.freedom, 4) / chi_quantile(freedom, 4)), np.nan)
 
@@ -82,7 +85,7 @@ def robust_subspace(table: Floats, inliers: Mask, rounding: float) -> Subspace:
     """Fits the likely inliers, takes the rows that fit agrees with, and repeats until they stay the same."""
     allowed = live_rows(table)
     for _ in range(MAX_ROUNDS):
-        subspace = _describe(table[inliers], _basis(table[inliers], rounding), rounding)
+        subspace = _describe(table[inliers], _fit(table[inliers], rounding), rounding)
         strays = np.flatnonzero(inliers)[_minority(subspace.split(table[inliers])[1])]
         scores = subspace.score(table, fitted=inliers)
         subspace = replace(subspace, typical=middle(scores[inliers]))
@@ -99,8 +102,8 @@ def robust_subspace(table: Floats, inliers: Mask, rounding: float) -> Subspace:
 
 def given_subspace(table: Floats, inliers: Mask, basis: Floats, rounding: float) -> Subspace:
     """A basis taken as it is, so that scores are plain residual lengths."""
-    subspace = _describe(table[inliers], basis, rounding)
-    subspace = replace(subspace, whitener=np.zeros_like(subspace.whitener))
+    subspace = _describe(table[inliers], Fit(basis, np.ones(basis.shape[1]), 0.0), rounding)
+    subspace = replace(subspace, credit=np.zeros_like(subspace.credit))
     return replace(subspace, typical=middle(subspace.score(table[inliers])))
 
 
@@ -109,28 +112,31 @@ def middle(values: Floats) -> float:
     return float(rising[len(rising) // 2]) if len(rising) else 0.0
 
 
-def _basis(rows: Floats, rounding: float) -> Floats:
+def _fit(rows: Floats, rounding: float) -> Fit:
     seen = ~np.isnan(rows)
     if not seen.any():
-        return np.empty((rows.shape[1], 0))
+        return Fit(np.empty((rows.shape[1], 0)), np.empty(0), 0.0)
     if not seen.all():
         return complete(np.where(seen, rows, 0), seen.astype(float), rounding)
     _, values, vectors = np.linalg.svd(rows, full_matrices=False)
-    return vectors[: choose_rank(values, rows.shape, rounding=rounding)].T
+    rank = choose_rank(values, rows.shape, rounding=rounding)
+    return Fit(vectors[:rank].T, values[:rank], float(values[rank:] @ values[rank:]))
 
 
-def _describe(rows: Floats, basis: Floats, rounding: float) -> Subspace:
-    seen, rank = ~np.isnan(rows), basis.shape[1]
+def _describe(rows: Floats, fit: Fit, rounding: float) -> Subspace:
+    seen, rank = ~np.isnan(rows), len(fit.strengths)
     counts = seen.sum(axis=0)
     known = counts >= min(2 * rank + 1, middle(counts))
     freedom = max(middle((seen & known).sum(axis=1)) - rank, 1)
-    plain = Subspace(basis, np.eye(rank), known, freedom, 0.0)
+    plain = Subspace(fit.basis, fit.ridge, np.eye(rank), np.ones(rank), known, freedom, 0.0)
     _, found, free = plain.split(rows)
     _, values, turn = np.linalg.svd(found[free >= 1], full_matrices=False)
     largest = float(values.max(initial=0))
     share = float(seen[:, known].mean()) if seen.any() else 1.0
     whitener = turn.T / np.maximum(values * math.sqrt(share), rounding * largest + 1e-300)
-    return replace(plain, whitener=whitener, floor=rounding * largest)
+    # Far out along a direction that is barely above the noise is where outliers lie, not where large inliers do.
+    credit = np.minimum(values / (30 * math.sqrt(fit.energy / (share * len(known))) + 1e-100), 1)
+    return replace(plain, whitener=whitener, credit=credit, floor=rounding * largest)
 
 
 def _minority(whitened: Floats) -> Mask:

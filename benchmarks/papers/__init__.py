@@ -1,0 +1,1 @@
+"""Reproduces the two papers' experiments: `python -m benchmarks.papers`."""
