@@ -87,6 +87,7 @@ class Scan:
         self._stream: tuple[FileReader, Pipeline] | None = None  # of the files that are not dumps
         self._last: Pipeline | None = None
         self._columns: set[str] | None = None
+        self._first_reject = ""
 
     def read(self, source: Source) -> None:
         with self._display.progress(source.name) as advance:
@@ -113,7 +114,7 @@ class Scan:
         counts = self._counts
         judged = counts["vectors"] - counts["warming_vectors"] - counts["unscored_vectors"]
         if self._stream and not judged:
-            unread = "no line could be read; JSON needs one array or object on each line"
+            unread = f"no line could be read as a record; the first: {self._first_reject}"
             empty = unread if counts["rejects"] else "the input holds no rows"
             raise UserError(f"too few rows to judge: {counts['vectors']}" if counts["vectors"] else empty)
         parts = {
@@ -144,6 +145,7 @@ class Scan:
     def _take(self, output: Output, place: str, shift: int) -> None:
         for reject in output.rejects:
             self._counts["rejects"] += 1
+            self._first_reject = self._first_reject or reject.detail
             if self._counts["rejects"] <= _REJECTS_SHOWN:
                 log.warning("%s %d is skipped: %s", place, reject.offset + shift, reject.detail)
         self._counts += output.counts

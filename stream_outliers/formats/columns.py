@@ -16,6 +16,8 @@ from stream_outliers.formats.time_columns import is_temporal, patterns_that_fit,
 from stream_outliers.formats.times import CERTAIN_TIME_NAMES, EARLIEST_EPOCH, TIME_NAMES
 
 _SAMPLE_CELLS = 200_000
+_SERIAL_DAYS = (25_569, 60_000)  # 1970 to 2064, as spreadsheets count
+_NUMERIC_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
 _ROW_NUMBER = re.compile(r"unnamed: 0|__index_level_0__|index|idx|id|row|#|no\.?", re.IGNORECASE)
 
 
@@ -88,6 +90,8 @@ def _decimal_mark(file: str, columns: dict[str, pa.ChunkedArray], delimiter: str
 
 def _why_not_a_feature(name: str, column: pa.ChunkedArray, decimal: str, *, as_text: bool) -> str | None:
     kind = column.type
+    if name.startswith("Unnamed: ") and column.null_count == len(column):
+        return "empty"
     if kind == pa.string():
         numbers = read_plain(column[:1], decimal)
         if numbers is None or (numbers := read_plain(column, decimal)) is None:
@@ -103,9 +107,6 @@ def _why_not_a_feature(name: str, column: pa.ChunkedArray, decimal: str, *, as_t
         if (steps == 1).all() or name.lower() in ("unnamed: 0", "__index_level_0__"):
             return "row numbers"
     return None
-
-
-_NUMERIC_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
 
 
 def _choose_time(file: str, table: pa.Table, columns: Columns, settings: InputSettings) -> None:
@@ -133,9 +134,12 @@ def _choose_time(file: str, table: pa.Table, columns: Columns, settings: InputSe
         # A column of numbers named `time` may be a duration. Times are large, or never fall.
         plausible = name not in columns.features or name.lower() in CERTAIN_TIME_NAMES or _like_times(known)
         if settings.time_field or (len(known) > wrong.sum() and plausible):
-            columns.time, columns.time_format = name, pattern
             columns.left_out.pop(name, None)
             columns.features = [feature for feature in columns.features if feature != name]
+            if not settings.time_field and ((known > _SERIAL_DAYS[0]) & (known < _SERIAL_DAYS[1])).all():
+                columns.left_out[name] = "a spreadsheet's day numbers, which need a date format; or seconds, for --time"
+            else:
+                columns.time, columns.time_format = name, pattern
             return
 
 

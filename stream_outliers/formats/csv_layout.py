@@ -43,10 +43,18 @@ def find_layout(name: str, block: bytes) -> Layout:
     start, end, cells = rows[top]
     below = [row for _, _, row in rows[top + 1 :] if len(row) == len(cells)]
     if _is_header(cells, below):
+        if len(below) > 1 and not any(map(_is_value, below[0])) and _heads_values(below[0], below[1:]):
+            # A second row of words holds units, or else the first one names groups of columns.
+            end = next(row[1] for row in rows[top + 1 :] if row[2] is below[0])
+            if len(set(cells)) < len(cells):
+                cells = [f"{group} {own}" for group, own in zip(cells, below[0], strict=True)]
         return Layout(delimiter, len(cells), [" ".join(cell.split()) for cell in cells], end)
     above = rows[top - 1][2] if top else []
-    if len(above) == width - 1 > 1 and all(above):  # R leaves out the name of its row names
-        return Layout(delimiter, width, ["", *above], start)
+    if len(above) == width - 1 > 1 and all(above):
+        # Either each row ends with a delimiter, or it starts with a row name, as R writes it.
+        return Layout(
+            delimiter, width, ["", *above] if any(row[-1] for row in [cells, *below]) else [*above, ""], start
+        )
     if len(above) > max(1, width // 2) and all(above) and len(above) != width:
         raise UserError(f"{name}, line {start}: the header has {len(above)} cells, and the rows have {width}")
     return Layout(delimiter, len(cells), _commented_header(lines[:start], delimiter, width), start)
@@ -115,8 +123,16 @@ def _is_header(cells: list[str], below: list[list[str]]) -> bool:
     numbered = cells[1:] if cells[0] == "" else cells
     if len(numbered) > 1 and numbered == [str(column) for column in range(len(numbered))]:
         return True
-    words = [column for column, cell in enumerate(cells) if cell not in MISSING and not _is_value(cell)]
-    return len(words) == len(cells) or any(_is_value(row[column]) for row in below[:20] for column in words)
+    return all(map(_is_word, cells)) or _heads_values(cells, below)
+
+
+def _is_word(cell: str) -> bool:
+    return cell not in MISSING and not _is_value(cell)
+
+
+def _heads_values(cells: list[str], below: list[list[str]]) -> bool:
+    words = [column for column, cell in enumerate(cells) if _is_word(cell)]
+    return any(_is_value(row[column]) for row in below[:20] for column in words)
 
 
 def _commented_header(above: list[str], delimiter: str, width: int) -> list[str] | None:

@@ -1,9 +1,11 @@
 """The interface of a format, and how one refuses a message."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 from stream_outliers.features.records import Produced, Reason
 from stream_outliers.formats.messages import Messages
+from stream_outliers.formats.source import Source
 
 # The most cells in one run of records, so that sparse input cannot blow up into one huge matrix.
 RUN_CELLS = 2**22
@@ -24,6 +26,14 @@ class Decoder(ABC):
     def to_bytes(self) -> bytes:
         """What it has learned from the log, if anything."""
         return b""
+
+    def read_file(self, source: Source) -> Iterator[Produced] | None:
+        """Records from a file of a layout of its own, offsets counting from 0. None if each line is a message."""
+        return None
+
+    def file_messages(self, source: Source) -> Iterator[list[bytes]]:
+        """The file as messages that `decode` reads to the same records."""
+        return (list(filter(None, map(bytes.strip, block.split(b"\n")))) for block in source.blocks())
 
 
 def quoted(value: object) -> str:

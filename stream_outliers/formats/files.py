@@ -1,9 +1,11 @@
 """Any file that `scan` and `send` take, as records. Its kind is told from its first bytes and its name."""
 
+import re
 from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
+from msgspec.structs import replace
 
 from stream_outliers.errors import UserError
 from stream_outliers.features.records import Produced, Reject
@@ -18,6 +20,7 @@ from stream_outliers.formats.source import Source
 from stream_outliers.formats.table_vectors import TableVectors
 from stream_outliers.formats.tables import Piece, read_csv, read_parquet
 
+_OPEN_DOCUMENT = re.compile(rb"\s*[\[{] *\n\s*[\[{\"]")
 _FOREIGN = {
     b"PK\x03\x04": "a zip file or a spreadsheet; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
@@ -50,8 +53,22 @@ class FileReader:
         for start, what in _FOREIGN.items():
             if source.head.startswith(start):
                 raise UserError(f"{source.name} is {what}")
+        if not self._settings.plain:
+            own = self._decoder.read_file(source)
+            return self._lines(source) if own is None else self._numbered(own)
         pieces = self._pieces(source)
-        return self._lines(source) if pieces is None else self._table(source, pieces)
+        return self._lines(source) if pieces is None else self._numbered(self._table(source, pieces))
+
+    def _numbered(self, batches: Iterator[Produced]) -> Iterator[Produced]:
+        """Offsets go on from those of the file before."""
+        first = self.first_offset
+        for produced in batches:
+            produced.rejects = [replace(reject, offset=reject.offset + first) for reject in produced.rejects]
+            produced.notes = [replace(note, offset=note.offset + first) for note in produced.notes]
+            for records in produced.runs:
+                records.offsets = records.offsets + first
+                self._offset = int(records.offsets[-1]) + 1
+            yield produced
 
     def _pieces(self, source: Source) -> Iterator[Piece] | None:
         """The file as a table, or None if each of its lines is a message."""
@@ -71,13 +88,14 @@ class FileReader:
             if name not in table.names:
                 raise UserError(no_such_column(source.name, name, "--ignore", table.names))
         for records in table:
-            records.offsets += self.first_offset
-            self._offset += len(records)
             yield Produced([records])
 
     def _lines(self, source: Source) -> Iterator[Produced]:
         most, labelled = self._limits.message_bytes, self._label is None
         for block in source.blocks():
+            if self._offset == self.first_offset and _OPEN_DOCUMENT.match(block):
+                mend = "put one record on each line, as `jq -c '.[]'` does"
+                raise UserError(f"{source.name} is one JSON document spread over lines; {mend}")
             lines = list(map(bytes.strip, block.removesuffix(b"\n").split(b"\n")))
             sizes, offsets = np.array(list(map(len, lines))), np.arange(self._offset, self._offset + len(lines))
             self._offset += len(lines)

@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_outliers.errors import UserError
 from stream_outliers.features.records import Records
+from stream_outliers.formats.choice import make_decoder
 from stream_outliers.formats.files import FileReader
 from stream_outliers.formats.settings import InputSettings, Limits
 from stream_outliers.formats.source import open_source
@@ -24,9 +25,12 @@ def file_messages(
 ) -> Iterator[list[bytes]]:
     """A message for each row, in order. Lines that `scan` would skip are skipped, with a warning."""
     reading = msgspec.structs.replace(settings, ignore=(*settings.ignore, *ignore))
-    rows = 0
+    rows, limits = 0, limits or Limits()
     with open_source(path) as source:
-        for produced in FileReader(reading, limits or Limits(), must_ignore=tuple(ignore)).read(source):
+        if not settings.plain:
+            yield from make_decoder(settings, limits).file_messages(source)
+            return
+        for produced in FileReader(reading, limits, must_ignore=tuple(ignore)).read(source):
             for reject in produced.rejects:
                 log.warning("%s, line %d is not sent: %s", source.name, reject.offset + 1, reject.detail)
             for note in produced.notes:

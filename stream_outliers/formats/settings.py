@@ -21,6 +21,11 @@ class InputSettings(Table, frozen=True, kw_only=True):
         if self.group_by is not None and self.group_by_message_key:
             raise ValueError("set group_by or group_by_message_key, not both")
 
+    @property
+    def plain(self) -> bool:
+        """Are the records vectors already?"""
+        return self.format in ("json", "float32")
+
 
 class Limits(Table, frozen=True, kw_only=True):
     message_bytes: Positive = 16 * 2**20

@@ -1,5 +1,6 @@
 """CSV, TSV and Parquet files as a series of Arrow tables. The cells of a text file stay text."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -18,6 +19,9 @@ from stream_outliers.formats.decoder import RUN_CELLS, quoted
 from stream_outliers.formats.numbers import MISSING
 from stream_outliers.formats.source import BLOCK_BYTES, Source
 
+log = logging.getLogger(__name__)
+
+_TOTAL = re.compile(rb'"?((?:grand )?totals?|sum):?"? *[,;|\t].*', re.IGNORECASE | re.DOTALL)
 _SAMPLE_LINES = 256
 _LONGEST_BLOCK = 8 * BLOCK_BYTES
 _WIDE_ROWS = 256  # Arrow works by column, so a block of a wide table needs this many rows to be worth its while
@@ -54,7 +58,10 @@ def read_csv(source: Source) -> Iterator[Piece]:
     names = distinct(layout.names) if layout.names else list(positions(layout.width))
     rows = b"".join(first.split(b"\n", layout.skip)[layout.skip :])
     line = layout.skip + 1
-    for block in _whole_rows(chain([rows], blocks), min(layout.width * _WIDE_ROWS * 8, _LONGEST_BLOCK)):
+    for block, last in _whole_rows(chain([rows], blocks), min(layout.width * _WIDE_ROWS * 8, _LONGEST_BLOCK)):
+        if last and (total := _total(block)):
+            log.info("%s: left out the row %s", source.name, quoted(total[1].decode()))
+            block = block[: total.start()]
         if block.strip():
             yield Piece(_parse(block, layout, names, source.name, line), bool(layout.names), layout.delimiter)
         line += block.count(b"\n")
@@ -74,17 +81,22 @@ def distinct(names: list[str]) -> list[str]:
     return unique
 
 
-def _whole_rows(blocks: Iterator[bytes], least: int) -> Iterator[bytes]:
-    """Never cut inside a quoted cell, which may hold a line break."""
+def _whole_rows(blocks: Iterator[bytes], least: int) -> Iterator[tuple[bytes, bool]]:
+    """Never cut inside a quoted cell, which may hold a line break, nor after a total. The last block is marked."""
     pending = b""
     for block in blocks:
         pending += block
         inside_quotes = b'"' in pending and pending.count(b'"') % 2
         too_few = len(pending) < least and least > BLOCK_BYTES
-        if len(pending) >= _LONGEST_BLOCK or not (inside_quotes or too_few):
-            yield pending
+        if len(pending) >= _LONGEST_BLOCK or not (inside_quotes or too_few or _total(pending)):
+            yield pending, False
             pending = b""
-    yield pending
+    yield pending, True
+
+
+def _total(block: bytes) -> re.Match[bytes] | None:
+    """The block's last row, if it is named as a spreadsheet's total is."""
+    return _TOTAL.fullmatch(block, block.rstrip().rfind(b"\n") + 1)
 
 
 def _parse(block: bytes, layout: Layout, names: list[str], file: str, line: int) -> pa.Table:

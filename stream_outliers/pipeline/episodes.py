@@ -147,7 +147,7 @@ class Episodes:
         closeness = -self._tilt * math.log(1 - (1 - self._chance) ** gap) + math.log(1 - self._tilt)
         size = math.log(0.5 + 0.5 * min(score, _LARGE_SCORE) ** _SIZE_POWER / _SIZE_MEAN)
         carried = state.evidence + closeness
-        if carried <= 0 or gap == math.inf:
+        if carried <= 0 or gap * self._chance > 0.5:  # such a gap is common between false flags
             carried, state.suspect = 0.0, None
         bar = self._settings.evidence + math.log(max(10.0, self._rate * row))
         state.evidence = min(max(carried + size, 0.0), bar)
