@@ -35,6 +35,7 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     password: str | None = None
     schema_registry: str | None = None
     schema_registry_login: str | None = None
+    schema_registry_ca_file: str | None = None
     client: dict[str, str | int | float | bool] = {}
 
     def __repr__(self) -> str:

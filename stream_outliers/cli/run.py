@@ -1,0 +1,47 @@
+"""`run`: the daemon."""
+
+import logging
+import signal
+import threading
+from pathlib import Path
+
+import click
+
+from stream_outliers.cli.kafka_options import CONFIG_FILE, kafka_config, kafka_flags
+
+logger = logging.getLogger(__name__)
+
+
+@click.command(epilog="Example: stream-outliers run --brokers 127.0.0.1:9092 --topic vectors")
+@click.argument("config", type=CONFIG_FILE, required=False)
+@kafka_flags("brokers", "topic", "alerts_topic", "group")
+@click.option("--listen", metavar="HOST:PORT", help="For /metrics, /healthz and /readyz. Default: 127.0.0.1:9464.")
+def command(config: Path | None, listen: str | None, **flags: str | None) -> None:
+    """Read vectors from Kafka; write alerts and serve metrics.
+
+    For more workers, start the same command again. SIGTERM or Ctrl-C saves and stops; a second one stops at once,
+    which loses nothing either.
+    """
+    from threadpoolctl import threadpool_limits
+
+    from stream_outliers.kafka.worker import run_worker
+    from stream_outliers.web.monitor import Monitor
+    from stream_outliers.web.server import serve
+
+    settings = kafka_config(config, flags, listen)
+    monitor, stop = Monitor(settings.web), _stop_on_signal()
+    with threadpool_limits(1), serve(monitor, settings.web.listen) as url:
+        run_worker(settings.kafka, settings.pipeline, monitor, stop, lambda: logger.info("metrics at %s/metrics", url))
+
+
+def _stop_on_signal() -> threading.Event:
+    stop, signals = threading.Event(), (signal.SIGTERM, signal.SIGINT)
+
+    def ask_to_stop(*_: object) -> None:
+        for number in signals:
+            signal.signal(number, signal.SIG_DFL)
+        threading.Thread(target=stop.set).start()  # the interrupted code may hold the event's lock
+
+    for number in signals:
+        signal.signal(number, ask_to_stop)
+    return stop

@@ -1,0 +1,119 @@
+"""One connection to a cluster: what workers and commands do alike."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import cached_property
+from typing import Literal, Self, TypeVar
+
+from stream_outliers.formats.messages import Messages
+from stream_outliers.kafka.drivers import choose_driver
+from stream_outliers.kafka.drivers.base import (
+    BrokerError,
+    OutOfRangeError,
+    Partition,
+    Producer,
+    Reader,
+    Record,
+    TopicInfo,
+)
+from stream_outliers.kafka.settings import KafkaSettings
+
+T = TypeVar("T")
+
+
+class Cluster:
+    def __init__(self, settings: KafkaSettings) -> None:
+        self.settings = settings
+        self.timeout = settings.timeout_seconds
+        self.driver = choose_driver(settings)
+        self._clients = ExitStack()
+        self.admin = self._clients.enter_context(closing(self.driver.admin()))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._clients.close()
+
+    def new_producer(self) -> Producer:
+        return self._clients.enter_context(closing(self.driver.producer()))
+
+    def new_reader(self) -> Reader:
+        return self._clients.enter_context(closing(self.driver.reader()))
+
+    @cached_property
+    def _producer(self) -> Producer:
+        return self.new_producer()
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return self.new_reader()
+
+    def patiently(self, attempt: Callable[[], T]) -> T:
+        """Rides out a change of leader, or a topic that not every broker knows yet."""
+        deadline = time.monotonic() + self.timeout
+        while True:
+            try:
+                return attempt()
+            except BrokerError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
+    def describe(self, topic: str) -> TopicInfo | None:
+        return self.patiently(lambda: self.admin.describe(topic))
+
+    def partitions(self, topic: str) -> list[Partition]:
+        info = self.describe(topic)
+        return [Partition(topic, number) for number in range(info.partitions if info else 0)]
+
+    def offsets(self, partitions: Sequence[Partition], edge: Literal["start", "end"]) -> dict[Partition, int]:
+        return self.patiently(lambda: self.admin.offsets(partitions, edge))
+
+    def offset(self, partition: Partition, edge: Literal["start", "end"]) -> int:
+        return self.offsets([partition], edge)[partition]
+
+    def write(self, partition: Partition, pairs: Iterable[tuple[bytes, bytes | None]]) -> int:
+        """Writes keys and values, and returns the last one's offset once all are confirmed."""
+        records = [Record(key, value, partition.number) for key, value in pairs]
+        # A large snapshot on a slow link is no outage: allow a second more for each megabyte.
+        patience = self.timeout + sum(len(record.value or b"") for record in records) / 1e6
+        return self._producer.send(partition.topic, records).wait(patience)
+
+    def read(self, partition: Partition, start: int = 0, end: int | None = None) -> Iterator[Messages]:
+        """All that the partition still holds of this range, or an error: never a part of it."""
+        end = self.offset(partition, "end") if end is None else end
+        position = max(start, self.offset(partition, "start"))
+        if position >= end:
+            return
+        self._reader.seek({partition: position})
+        deadline = time.monotonic() + self.timeout
+        while position < end:
+            try:
+                batches = self._reader.poll(0.05)
+            except OutOfRangeError:  # the start moved since we asked for it
+                position = max(position, self.offset(partition, "start"))
+                self._reader.seek({partition: position})
+                batches = []
+            for messages in batches:
+                position = int(messages.offsets[-1]) + 1
+                yield messages.slice(0, int(messages.offsets.searchsorted(end)))
+                deadline = time.monotonic() + self.timeout
+            if not batches:
+                position = max(position, self._reader.position(partition))
+            if time.monotonic() > deadline:
+                raise BrokerError(f"Kafka sent nothing of {partition} for {self.timeout:g} s")
+        self._reader.seek({})
+
+    def read_latest(self, partition: Partition, prefix: bytes, start: int = 0) -> dict[bytes, bytes]:
+        """What compaction would leave of the keys with this prefix."""
+        latest: dict[bytes, bytes] = {}
+        for messages in self.read(partition, start):
+            for key, value in zip(messages.keys, messages.values, strict=True):
+                if key and key.startswith(prefix):
+                    if value is None:
+                        latest.pop(key, None)
+                    else:
+                        latest[key] = value
+        return latest

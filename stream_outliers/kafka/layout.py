@@ -1,0 +1,50 @@
+"""Changes to the topics under a group: more partitions, or a topic made anew."""
+
+import logging
+
+from stream_outliers.errors import UserError
+from stream_outliers.kafka.drivers.base import BrokerError, TopicInfo
+from stream_outliers.kafka.journal import Journal, Layout
+from stream_outliers.kafka.session import Session
+from stream_outliers.kafka.settings import KafkaSettings
+
+logger = logging.getLogger(__name__)
+
+MOVE_ON = "run with a new --group, and carry models over with `model export` and `model import`"
+
+
+def watch_topics(session: Session) -> None:
+    kafka = session.cluster.settings
+    for topic in sorted({kafka.topic, kafka.log}):
+        if (info := session.cluster.describe(topic)) is None:
+            raise BrokerError(f"topic {topic} is gone")
+        if added := added_partitions(kafka, session.journal, topic, info):
+            logger.warning("%s", explain_growth(kafka, topic, added, grouped=session.settings.grouped))
+            session.observer.count("added_partitions", added)
+        if added or not session.journal.layouts[topic]:
+            session.journal.append(Layout(topic, info.identity, info.partitions, kafka.rekey))
+
+
+def added_partitions(kafka: KafkaSettings, journal: Journal, topic: str, info: TopicInfo) -> int:
+    """Since the group last looked. Refuses a change after which the saved positions would mean something else."""
+    if not journal.layouts[topic]:
+        return 0
+    last = journal.layouts[topic][-1]
+    if last.identity and info.identity and last.identity != info.identity:
+        raise UserError(f"topic {topic} was deleted and made anew, so this group's positions are void: {MOVE_ON}")
+    if last.rekey != kafka.rekey:
+        raise UserError(f"group {kafka.group_id} began with kafka.rekey = {str(last.rekey).lower()}: {MOVE_ON}")
+    return max(0, info.partitions - last.partitions)
+
+
+def explain_growth(kafka: KafkaSettings, topic: str, added: int, *, grouped: bool) -> str:
+    if kafka.rekey:
+        effect = "keys stay with their models" + ("" if topic == kafka.topic else ", so the new ones stay empty")
+    elif grouped:
+        effect = (
+            "producers now send some keys to other partitions, where they warm up as new models; carry one over"
+            " with `model export` and `model import`. With kafka.rekey, keys never move"
+        )
+    else:
+        effect = "each new one warms up a model of its own, and the old models may see another mix of records"
+    return f"topic {topic} gained {added} partition{'s' * (added > 1)}: {effect}"

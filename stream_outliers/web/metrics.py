@@ -1,0 +1,97 @@
+"""A monitor's state as Prometheus metrics. They are put together at each scrape, so a record pays nothing for them."""
+
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
+from itertools import islice
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from stream_outliers.formats.messages import REASONS
+from stream_outliers.kafka.observer import WORKER_COUNTERS
+from stream_outliers.pipeline.output import COUNTERS, ModelStatus
+from stream_outliers.web.monitor import SCORE_BUCKETS, Monitor
+
+PREFIX = "stream_outliers_"
+
+_REFIT_COUNTERS = {
+    "refits": "Refits that took effect.",
+    "refit_failures": "Refits that failed, after which the last model stayed in use.",
+    "refit_seconds": "Time spent on refits.",
+}
+_MODEL_GAUGES: dict[str, tuple[str, Callable[[ModelStatus], float]]] = {
+    "threshold": ("The residual energy at which a score is 1.", lambda model: model.status.threshold),
+    "rank": ("Dimensions of the model's subspace.", lambda model: model.status.rank),
+    "features": ("Features that the model knows.", lambda model: model.status.features),
+    "warmup_ratio": ("Progress of the warm-up, from 0 to 1.", lambda model: model.status.warmup),
+    "model_age_vectors": ("Vectors since the model in use took effect.", lambda model: model.status.model_age),
+    "drift": ("Distance from the long-lived reference; above 1 is drift.", lambda model: model.status.drift),
+    "frozen": ("1 while an operator has stopped the learning.", lambda model: model.status.frozen),
+    "episode_open": ("1 while an episode is open.", lambda model: model.episode is not None),
+}
+_TOTAL_GAUGES: dict[str, tuple[str, Callable[[ModelStatus], float]]] = {
+    "models": ("Models that this process holds.", lambda _: 1),
+    "warming_models": ("Models that are still warming up.", lambda model: model.status.warmup < 1),
+    "open_episodes": ("Episodes that are open.", lambda model: model.episode is not None),
+    "state_bytes": ("Size of all the models' state.", lambda model: model.status.state_bytes),
+}
+
+
+def make_registry(monitor: Monitor) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_MonitorCollector(monitor))
+    ProcessCollector(registry=registry)
+    return registry
+
+
+class _MonitorCollector(Collector):
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._version = version("stream-outliers")
+
+    def collect(self) -> Iterator[Metric]:
+        with self._monitor.lock:
+            families = [*self._counters(), self._scores(), *self._process(), *self._models()]
+        yield from families
+
+    def _counters(self) -> Iterator[Metric]:
+        for name, meaning in (COUNTERS | _REFIT_COUNTERS | WORKER_COUNTERS).items():
+            yield CounterMetricFamily(PREFIX + name, meaning, self._monitor.counts[name])
+        rejects = CounterMetricFamily(PREFIX + "rejects", "Messages that were refused.", labels=["reason"])
+        for reason in REASONS:
+            rejects.add_metric([reason], self._monitor.rejects[reason])
+        yield rejects
+
+    def _scores(self) -> Metric:
+        edges = map(floatToGoString, [*SCORE_BUCKETS, float("inf")])
+        buckets = list(zip(edges, self._monitor.score_counts.cumsum().tolist(), strict=True))
+        meaning = "Scores of vectors; above 1 is an outlier."
+        return HistogramMetricFamily(PREFIX + "score", meaning, buckets, self._monitor.score_sum)
+
+    def _process(self) -> Iterator[Metric]:
+        monitor = self._monitor
+        build = GaugeMetricFamily(PREFIX + "build_info", "The release that is running.", labels=["version"])
+        build.add_metric([self._version], 1)
+        yield build
+        for name, meaning, value in (
+            ("ready", "1 while /readyz passes.", monitor.ready),
+            ("last_loop_timestamp_seconds", "When the work last went round its loop.", monitor.last_beat),
+            ("last_vector_timestamp_seconds", "When a model last got a vector; 0 before any.", monitor.last_vector),
+        ):
+            yield GaugeMetricFamily(PREFIX + name, meaning, value)
+        lag = GaugeMetricFamily(PREFIX + "consumer_lag", "Offsets of a log that are not yet read.", labels=["log"])
+        for log, view in monitor.logs.items():
+            lag.add_metric([log], view.lag)
+        yield lag
+
+    def _models(self) -> Iterator[Metric]:
+        models = [(log, model) for log, view in self._monitor.logs.items() for model in view.models]
+        for name, (meaning, value) in _TOTAL_GAUGES.items():
+            yield GaugeMetricFamily(PREFIX + name, meaning, sum(value(model) for _, model in models))
+        for name, (meaning, value) in _MODEL_GAUGES.items():
+            family = GaugeMetricFamily(PREFIX + name, meaning, labels=["log", "key"])
+            for log, model in islice(models, self._monitor.settings.labelled_models):
+                family.add_metric([log, model.key], value(model))
+            yield family
