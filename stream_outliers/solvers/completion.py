@@ -57,7 +57,9 @@ def _solve_in_place(triangles: Floats, sides: Floats) -> None:
     rank = len(sides)
     ends = np.cumsum(np.arange(rank, 0, -1)).tolist()
     lines = [triangles[start:end] for start, end in pairwise([0, *ends])]  # each from the diagonal rightwards
-    least_pivot = 500 * np.finfo(triangles.dtype).eps  # a row that shows too little still gets an answer
+    # A row that shows too little has a singular system, which rounding could make indefinite: lift the diagonal.
+    least_pivot = (16 + 4 * rank) * np.finfo(triangles.dtype).eps
+    triangles[[0, *ends[:-1]]] *= 1 + least_pivot
     for index, line in enumerate(lines):
         pivot = np.maximum(line[0], least_pivot)
         ratios = line[1:] / pivot
