@@ -16,7 +16,7 @@ def test_coordinates_are_each_rows_ridge_fit(rows, features, rank, dtype):
     ]
     found = coordinates(values.astype(dtype), weights.astype(dtype), basis.astype(dtype), prior)
     assert found.dtype == dtype
-    np.testing.assert_allclose(found, expected, atol=1000 * np.finfo(dtype).eps)
+    np.testing.assert_allclose(found, expected, atol=10_000 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -66,3 +66,9 @@ def test_the_command_draws_and_prints(tmp_path, monkeypatch, capsys):
     main()
     assert (tmp_path / "papers-figure2.png").read_bytes().startswith(b"\x89PNG")
     assert "| 0.3 | 0% | 100% |" in capsys.readouterr().out
+
+
+def test_a_fixed_lam_fails_on_a_larger_sample_and_the_default_does_not():
+    trial = partial(sketch_trial, rank=25, gamma=0.75)
+    assert rates(trial, 4) == [0, 0]
+    assert rates(partial(trial, lam=None), 4)[0] == 1
