@@ -9,7 +9,7 @@ from stream_outliers.errors import UserError
 from stream_outliers.formats.numbers import MISSING, looks_numeric
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")  # in order of preference: a comma may be a decimal mark
-_SAMPLE_LINES = 200
+_SAMPLE_LINES, _SAMPLE_BYTES = 200, 2**18
 _NAMES_THE_DELIMITER = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
 _DATE = re.compile(r"\d{1,4}[-/.:]\d{1,2}[-/.:]\d{1,4}")
 
@@ -26,7 +26,8 @@ class Layout:
 
 def find_layout(name: str, block: bytes) -> Layout:
     try:
-        lines = [line.decode() + "\n" for line in block.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]]
+        count = min(_SAMPLE_LINES, 20 + block.count(b"\n", 0, _SAMPLE_BYTES))
+        lines = [line.decode() + "\n" for line in block.split(b"\n", count)[:count]]
     except UnicodeDecodeError:
         raise not_text(name) from None
     if "\0" in lines[0]:

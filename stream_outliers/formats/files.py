@@ -15,10 +15,11 @@ from stream_outliers.formats.decoder import quoted
 from stream_outliers.formats.json_vectors import JsonDecoder
 from stream_outliers.formats.messages import Messages
 from stream_outliers.formats.npy import read_npy
+from stream_outliers.formats.parquet import read_parquet
 from stream_outliers.formats.settings import InputSettings, Limits
 from stream_outliers.formats.source import Source
 from stream_outliers.formats.table_vectors import TableVectors
-from stream_outliers.formats.tables import Piece, read_csv, read_parquet
+from stream_outliers.formats.tables import Piece, read_csv
 
 _OPEN_DOCUMENT = re.compile(rb"\s*[\[{] *\n\s*[\[{\"]")
 _FOREIGN = {

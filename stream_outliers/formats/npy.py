@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 from stream_outliers.errors import UserError
 from stream_outliers.features.records import positions
 from stream_outliers.formats.source import BLOCK_BYTES, Source
-from stream_outliers.formats.tables import Piece
-
-_LEAST_ROWS = 256
+from stream_outliers.formats.tables import WIDE_ROWS, Piece
 
 
 def read_npy(source: Source, most_columns: int) -> Iterator[Piece]:
@@ -25,7 +23,7 @@ def read_npy(source: Source, most_columns: int) -> Iterator[Piece]:
         rows, width = shape[0], shape[1] if shape[1:] else 1
         if not 0 < width <= most_columns:
             raise UserError(f"{source.name} has {width} columns; it needs from 1 to limits.features")
-        step = max(_LEAST_ROWS, BLOCK_BYTES // (width * dtype.itemsize))
+        step = max(WIDE_ROWS, BLOCK_BYTES // (width * dtype.itemsize))
         for block in (_by_column if by_column else _by_row)(source, rows, width, dtype, step):
             block = block.astype(dtype.newbyteorder("="))
             columns = [block[name][:, 0] for name in dtype.names] if dtype.names else list(block.T)

@@ -88,7 +88,8 @@ class TableVectors:
 
     def _column(self, table: pa.Table, name: str, cells: pa.ChunkedArray) -> Floats:
         if cells.type != pa.string():
-            return np.asarray(cells.cast(pa.float64(), safe=False))
+            exact = pa.types.is_float64(cells.type) or pa.types.is_float32(cells.type)
+            return np.asarray(cells if exact else cells.cast(pa.float64(), safe=False))
         if name not in self._untidy and (plain := read_plain(cells, self._columns.decimal)) is not None:
             return plain
         self._untidy.add(name)

@@ -1,4 +1,4 @@
-"""CSV, TSV and Parquet files as a series of Arrow tables. The cells of a text file stay text."""
+"""A CSV or TSV file as a series of Arrow tables, whose cells stay text."""
 
 import logging
 import re
@@ -10,12 +10,11 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet
 
 from stream_outliers.errors import UserError
 from stream_outliers.features.records import positions
 from stream_outliers.formats.csv_layout import Layout, find_layout, not_text
-from stream_outliers.formats.decoder import RUN_CELLS, quoted
+from stream_outliers.formats.decoder import quoted
 from stream_outliers.formats.numbers import MISSING
 from stream_outliers.formats.source import BLOCK_BYTES, Source
 
@@ -23,8 +22,8 @@ log = logging.getLogger(__name__)
 
 _TOTAL = re.compile(rb'"?((?:grand )?totals?|sum):?"? *[,;|\t].*', re.IGNORECASE | re.DOTALL)
 _SAMPLE_LINES = 256
-_LONGEST_BLOCK = 8 * BLOCK_BYTES
-_WIDE_ROWS = 256  # Arrow works by column, so a block of a wide table needs this many rows to be worth its while
+_LONGEST_BLOCK = 4 * BLOCK_BYTES
+WIDE_ROWS = 256  # Arrow works by column, so a block of a wide table needs this many rows to be worth its while
 
 
 @dataclass(frozen=True)
@@ -36,19 +35,6 @@ class Piece:
     delimiter: str | None = None
 
 
-def read_parquet(source: Source) -> Iterator[Piece]:
-    with source.rest() as file:
-        try:
-            parquet = pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**16)
-            rows, done = max(_WIDE_ROWS, RUN_CELLS // 8 // max(1, parquet.metadata.num_columns)), 0
-            for batch in parquet.iter_batches(rows, use_threads=False):
-                done += len(batch)
-                source.share_read = done / parquet.metadata.num_rows
-                yield Piece(pa.Table.from_batches([batch]).rename_columns(distinct(batch.schema.names)))
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise UserError(f"{source.name} is a damaged or incomplete Parquet file: {error}") from None
-
-
 def read_csv(source: Source) -> Iterator[Piece]:
     blocks = source.blocks()
     first = b""
@@ -58,7 +44,7 @@ def read_csv(source: Source) -> Iterator[Piece]:
     names = distinct(layout.names) if layout.names else list(positions(layout.width))
     rows = b"".join(first.split(b"\n", layout.skip)[layout.skip :])
     line = layout.skip + 1
-    for block, last in _whole_rows(chain([rows], blocks), min(layout.width * _WIDE_ROWS * 8, _LONGEST_BLOCK)):
+    for block, last in _whole_rows(chain([rows], blocks), min(layout.width * WIDE_ROWS * 8, _LONGEST_BLOCK)):
         if last and (total := _total(block)):
             log.info("%s: left out the row %s", source.name, quoted(total[1].decode()))
             block = block[: total.start()]
