@@ -92,7 +92,7 @@ def _at_equal_accuracy(
 ) -> tuple[float, ...]:
     """Tightens our tolerance from its default until the low-rank part is at least as near the truth."""
     reference, slow = timed(textbook)
-    for tol in (1e-6, 1e-7, 1e-8, 1e-9, 1e-10):
+    for tol in 1e-6 / 2.0 ** np.arange(14):
         found, seconds = timed(partial(ours, tol))
         if error(found) <= error(reference):
             break

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from stream_outliers.errors import UserError
 from stream_outliers.solvers.defaults import default_lam
 from stream_outliers.solvers.inputs import (
+    LARGEST,
     Floats,
     Mask,
     as_floats,
@@ -151,8 +152,10 @@ def racos_i(
 
 def _sketcher(sketch: Callable[[Floats], Floats]) -> Reducer:
     def reduce(block: NDArray[Any]) -> Floats:
-        reduced = sketch(as_floats(block).astype(float, copy=False))
-        if np.isnan(reduced).any():
+        with np.errstate(all="ignore"):
+            reduced = sketch(block.astype(float, copy=False))
+        # A bad entry shows in the sketch, which is cheaper to search than the block.
+        if not np.abs(reduced).max() <= LARGEST and np.isnan(as_floats(block)).any():
             raise UserError("X has missing entries (NaN), which a sketch cannot skip; use racos_i")
         return reduced
 

@@ -32,22 +32,26 @@ class SingularValueShrinker:
         is_wide = matrix.shape[0] < matrix.shape[1]
         tall = matrix.T if is_wide else matrix
         values, vectors, image = self._leading(tall, threshold, exact)
-        rank = image.shape[1]
-        width = rank + SPARE_DIRECTIONS + rank // 8
-        self._tracked = vectors[:, :width] if 3 * width <= tall.shape[1] else None
+        rank = int(np.count_nonzero(values > threshold))
+        self._tracked = image[:, : _width(rank, tall)] if _width(rank, tall) > rank else None
         shrunk = vectors[:, :rank] * (1 - threshold / values[:rank]).astype(matrix.dtype)
-        return shrunk @ image.T if is_wide else image @ shrunk.T
+        return shrunk @ image[:, :rank].T if is_wide else image[:, :rank] @ shrunk.T
 
     def _leading(self, tall: Floats, threshold: float, exact: bool) -> tuple[Floats, Floats, Floats]:
-        """Leading values and right vectors, and the matrix times those vectors whose values pass."""
+        """Leading values, their right vectors, and the matrix times the first of those."""
         if self._tracked is not None and not exact:
-            span = np.linalg.qr(tall.T @ (tall @ self._tracked))[0]
+            span = np.linalg.qr(tall.T @ self._tracked)[0]
             image = tall @ span
             values, turn = right_singular(image)
-            rank = np.count_nonzero(values > threshold)
-            if rank + 2 <= len(values):
+            if values[-2] <= threshold:
                 self.was_exact = False
-                return values, span @ turn, image @ turn[:, :rank]
+                return values, span @ turn, image @ turn
         self.was_exact = True
         values, vectors = right_singular(tall)
-        return values, vectors, tall @ vectors[:, : np.count_nonzero(values > threshold)]
+        return values, vectors, tall @ vectors[:, : _width(int(np.count_nonzero(values > threshold)), tall)]
+
+
+def _width(rank: int, tall: Floats) -> int:
+    """How many directions to follow: some to spare, unless that would cost as much as a full decomposition."""
+    spare = SPARE_DIRECTIONS + rank // 8
+    return rank + spare if 3 * (rank + spare) <= tall.shape[1] else rank
