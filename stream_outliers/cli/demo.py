@@ -64,6 +64,7 @@ def shuttle(config: Config) -> tuple[list[bytes], Floats]:
     from river.datasets import Shuttle
 
     with open_source(Shuttle().path) as source:
+        source.name = "Shuttle"
         reader = FileReader(config.input, config.limits, label="anomaly")
         runs = [run for produced in reader.read(source) for run in produced.runs]
     values = [value for run in runs for value in encode_vectors(run, config.input)]

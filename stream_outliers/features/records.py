@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -115,9 +114,3 @@ class Produced:
     rejects: list[Reject] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     counts: Counter[str] | None = None
-
-
-@lru_cache(maxsize=16)
-def positions(width: int) -> tuple[str, ...]:
-    """The names of columns that have none."""
-    return tuple(map(str, range(width)))

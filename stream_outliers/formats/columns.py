@@ -116,6 +116,8 @@ def _choose_time(file: str, table: pa.Table, columns: Columns, settings: InputSe
         free = [*columns.features, *(name for name, reason in columns.left_out.items() if reason != "ignored")]
         named = [name for wanted in TIME_NAMES for name in free if name.lower() == wanted]
         candidates = [*named, *(name for name in free if columns.left_out.get(name) in ("text", "times"))]
+        if (first := table.column_names[0]) in columns.features and _counts_epoch_time(table[first], columns.decimal):
+            candidates.append(first)
     for name in candidates:
         column, pattern = table[name], settings.time_format
         if column.type == pa.string() and pattern is None and read_numbers(column[:100], columns.decimal)[1].any():
@@ -141,6 +143,11 @@ def _choose_time(file: str, table: pa.Table, columns: Columns, settings: InputSe
             else:
                 columns.time, columns.time_format = name, pattern
             return
+
+
+def _counts_epoch_time(column: pa.ChunkedArray, decimal: str) -> bool:
+    times, _ = read_times(column[:1000], None, decimal)
+    return len(times) > 1 and bool(times[0] >= 1e9 and times[-1] < 2.5e9 and (np.diff(times) > 0).all())
 
 
 def _like_times(numbers: np.ndarray) -> bool:

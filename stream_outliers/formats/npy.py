@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from stream_outliers.detector.inputs import positions
 from stream_outliers.errors import UserError
-from stream_outliers.features.records import positions
 from stream_outliers.formats.source import BLOCK_BYTES, Source
 from stream_outliers.formats.tables import WIDE_ROWS, Piece
 

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from stream_outliers.detector.inputs import positions
 from stream_outliers.errors import UserError
-from stream_outliers.features.records import positions
 from stream_outliers.formats.csv_layout import Layout, find_layout, not_text
 from stream_outliers.formats.decoder import quoted
 from stream_outliers.formats.numbers import MISSING

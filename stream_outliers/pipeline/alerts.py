@@ -1,5 +1,6 @@
 """Which flags are worth an alert, and how many vector events a model may send."""
 
+import math
 from fnmatch import fnmatchcase
 
 import msgspec
@@ -9,6 +10,7 @@ from stream_outliers.pipeline.settings import AlertSettings, Rule
 
 # Every feature deviates a little. One counts as at fault if its share is at least this part of the largest.
 _AT_FAULT = 0.25
+_LATE_PERIODS = 10
 
 
 def worth_alerting(features: list[Contribution], rules: tuple[Rule, ...]) -> bool:
@@ -28,16 +30,17 @@ def _passes(part: Contribution, rules: tuple[Rule, ...]) -> bool:
 
 
 class Allowance(msgspec.Struct):
-    """The vector events that a model has sent in the current period of the log's clock."""
+    """The vector events that a model has sent in the current period of stream time."""
 
     period: int = 0
     used: int = 0
 
-    def spend(self, age: int, settings: AlertSettings) -> bool:
-        if settings.max_vector_events is None:
+    def spend(self, time: float, settings: AlertSettings) -> bool:
+        if settings.max_vector_events is None or math.isnan(time):
             return True
-        period = age // round(settings.per_seconds * 1000)
-        if period != self.period:
+        period = int(time // settings.per_seconds)
+        # A late record counts against this period, but one wild timestamp must not hold the period for ever.
+        if not 0 <= self.period - period <= _LATE_PERIODS:
             self.period, self.used = period, 0
         self.used += 1
         return self.used <= settings.max_vector_events

@@ -63,7 +63,7 @@ class Announcer:
         if changes is None:
             silences = self._silences(vectors) if self.state.open or flagged.any() else {}
             changes = self._episodes.update(
-                verdicts, vectors.times, flagged=flagged, explain=explain, silences=silences
+                verdicts, vectors.times, stamps=vectors.stamps, flagged=flagged, explain=explain, silences=silences
             )
         for change in changes:
             row = verdicts.first_row + change.index
@@ -117,7 +117,7 @@ class Announcer:
         vectors, verdicts = judged.vectors, judged.verdicts
         for index in range(len(vectors)) if self._every_row else flagged.nonzero()[0].tolist():
             at, time, row = place(vectors, index), stamp(vectors, index), verdicts.first_row + index
-            if not (self._every_row or math.isnan(time) or self.state.allowance.spend(at[0], self._settings.alerts)):
+            if not (self._every_row or self.state.allowance.spend(time, self._settings.alerts)):
                 report.output.counts["capped_events"] += 1
                 continue
             outlier = bool(flagged[index])
@@ -150,17 +150,15 @@ class Announcer:
         if opening is None and change.state == "closed":
             return
         name = opening.episode if opening else f"{name}/episode/{episode.start_row}"
-        # Without times of its own the data has its messages', and only those of this batch are at hand.
-        start = event_time(episode.start_time) or (opening.start if opening else event_time(time))
         event = EpisodeEvent(
             id=f"{name}/{change.state}",
             time=event_time(time),
             key=self._key,
             episode=name,
             state=change.state,
-            start=start,
+            start=event_time(episode.start_time),
             start_row=episode.start_row,
-            end=event_time(episode.end_time) or event_time(time),
+            end=event_time(episode.end_time),
             end_row=episode.end_row,
             peak=episode.peak,
             peak_row=episode.peak_row,

@@ -1,4 +1,4 @@
-"""The log's own clock, which ages keys, silences and caps. It counts milliseconds and never runs backwards."""
+"""The log's own clock, which ages keys and silences. It counts milliseconds and never runs backwards."""
 
 import math
 

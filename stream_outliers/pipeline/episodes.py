@@ -110,11 +110,14 @@ class Episodes:
         verdicts: Verdicts,
         times: Floats | None = None,
         *,
+        stamps: Floats | None = None,
         flagged: NDArray[np.bool_] | None = None,
         explain: Callable[[int], Explanation] | None = None,
         silences: Iterable[int] = (),
     ) -> list[Change]:
-        """`flagged` and `explain` stand in for the verdicts' own. `silences` are rows that came after a long one."""
+        """`stamps` date an episode where `times` are missing, and decide nothing. `flagged` and `explain` stand in
+        for the verdicts' own. `silences` are the rows that came after a long one.
+        """
         flags = (verdicts.outlier if flagged is None else flagged).nonzero()[0].tolist()
         # At one row: a silence came before it, and a rebaseline after its flag.
         steps = [(index, 0, "silence") for index in silences] + [(index, 1, "") for index in flags]
@@ -122,6 +125,7 @@ class Episodes:
         if not steps and self.state.open is None:
             return []
         times = np.full(len(verdicts), np.nan) if times is None else times
+        stamps = times if stamps is None else stamps
         explain = explain or (lambda index: Explanation(verdicts.explain(index)))
         changes, searched = [], 0
         for index, _, reason in sorted(steps):
@@ -130,7 +134,7 @@ class Episodes:
             if reason:
                 changes += self.close(index, reason)
             else:
-                changes += self._flag(verdicts, index, float(times[index]), explain)
+                changes += self._flag(verdicts, index, float(stamps[index]), explain)
         return changes + self._close_if_quiet(verdicts.first_row, times, searched, len(verdicts))
 
     def close(self, index: int, reason: str) -> list[Change]:
@@ -148,7 +152,9 @@ class Episodes:
         size = math.log(0.5 + 0.5 * min(score, _LARGE_SCORE) ** _SIZE_POWER / _SIZE_MEAN)
         carried = state.evidence + closeness
         if carried <= 0 or gap * self._chance > 0.5:  # such a gap is common between false flags
-            carried, state.suspect = 0.0, None
+            carried = 0.0
+        if not carried or (closeness < 0 and gap > self._settings.quiet_rows):
+            state.suspect = None  # an earlier, lone flag does not date the incident
         bar = self._settings.evidence + math.log(max(10.0, self._rate * row))
         state.evidence = min(max(carried + size, 0.0), bar)
         state.holding = state.evidence >= (bar / 2 if state.holding else bar)

@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 
 from stream_outliers.detector.detector import Detector
+from stream_outliers.detector.inputs import positions
 from stream_outliers.detector.options import Options
 from stream_outliers.detector.verdicts import Status, Verdicts
-from stream_outliers.features.records import Floats, Records, positions
+from stream_outliers.features.records import Floats, Records
 from stream_outliers.pipeline.episodes import Change
 
 Order = Literal["freeze", "thaw", "accept", "rollback"]

@@ -9,6 +9,7 @@ import msgspec
 from stream_outliers.errors import UserError
 from stream_outliers.features.records import Produced, Records
 from stream_outliers.pipeline.announcer import Announcer, AnnouncerState
+from stream_outliers.pipeline.model import Judged
 from stream_outliers.pipeline.output import ModelStatus
 from stream_outliers.pipeline.report import Report, finite, place, stamp
 from stream_outliers.pipeline.settings import PipelineSettings
@@ -97,7 +98,7 @@ class Monitor:
             if vectors.derived:
                 vectors = replace(vectors, stamps=vectors.times)
             if self._held is None:
-                self.announcer.announce(self.model.process(vectors), self.stage, report)
+                self._announce(self._judged([vectors], report), report)
                 continue
             self._held.append(vectors)
             if sum(map(len, self._held)) >= 2 * self._around.settings.detector.warmup:
@@ -105,8 +106,8 @@ class Monitor:
 
     def _release(self, report: Report, *, ended: bool) -> None:
         runs, self._held = self._held or [], None
-        judged = [self.model.process(vectors) for vectors in runs]
-        if ended and all(batch.verdicts.warming.all() for batch in judged):
+        judged = self._judged(runs, report)
+        if ended and judged and all(batch.verdicts.warming.all() for batch in judged):
             count = sum(map(len, runs))
             try:
                 judged = [self.model.judge(runs)]
@@ -114,6 +115,18 @@ class Monitor:
             except UserError as error:
                 kind, message = "too_short", f"nothing was judged: {error}"
             report.notice(runs[0], 0, self.key, kind, message, tag=self.key)
+        self._announce(judged, report)
+
+    def _judged(self, runs: list[Records], report: Report) -> list[Judged]:
+        judged = []
+        for vectors in runs:
+            try:
+                judged.append(self.model.process(vectors))
+            except UserError as error:  # such as a width that `detector.scale` does not fit; it must not stop the log
+                report.output.rejects += vectors.refuse("wrong_width", str(error))
+        return judged
+
+    def _announce(self, judged: list[Judged], report: Report) -> None:
         for batch in judged:
             self.announcer.announce(batch, self.stage, report)
 

@@ -12,7 +12,7 @@ _DONE = {
     "freeze": "frozen: it scores, and no longer learns",
     "thaw": "thawed: it learns again",
     "accept": "told to accept the present as normal",
-    "rollback": "rolled back",
+    "rollback": "rolled back, and frozen",
     "reset": "reset: it warms up again",
     "import": "replaced by an imported one",
 }

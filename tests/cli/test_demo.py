@@ -5,12 +5,24 @@ import sys
 from pathlib import Path
 from urllib.request import urlopen
 
+import numpy as np
+import pytest
+from river.datasets import Shuttle
+
+from stream_outliers import Detector
+from tests.kafka.fixtures import broker  # noqa: F401
+
 DEMO = [str(Path(sys.executable).with_name("stream-outliers")), "demo", "--listen", "127.0.0.1:0"]
 
 
-def caught(errors):
-    found = re.findall(r"caught ([\d,]+) of the ([\d,]+)", errors)[-1]
-    return [int(number.replace(",", "")) for number in found]
+def assert_tally(errors):
+    """The last tally is what a bare detector finds in that many rows. Returns the rows."""
+    found = re.findall(r"([\d,]+) rows: caught ([\d,]+) of .* flagged ([\d,]+) other", errors)[-1]
+    rows, hits, others = (int(number.replace(",", "")) for number in found)
+    data = np.resize(np.loadtxt(Shuttle().path, delimiter=",", skiprows=1), (rows, 10))
+    truth = data[Detector().process(data[:, :-1]).outlier, -1]
+    assert (hits, others) == (truth.sum(), (truth == 0).sum())
+    return rows
 
 
 def test_it_serves_and_shows_what_it_catches_until_stopped():
@@ -18,11 +30,20 @@ def test_it_serves_and_shows_what_it_catches_until_stopped():
     with subprocess.Popen([*DEMO, "--rate", "2000"], **pipes) as process:
         try:
             url = next(found[0] for line in process.stderr if (found := re.search(r"http://\S+/metrics", line)))
-            next(event for event in map(json.loads, process.stdout) if event.get("row", 0) > 2000)
+            next(event for event in map(json.loads, process.stdout) if event.get("row", 0) > 300)
             with urlopen(url) as page:
                 assert re.search(r"(?m)^stream_outliers_outliers_total\S* [1-9]", page.read().decode())
         finally:
             process.terminate()
-        hits, anomalies = caught(process.communicate()[1])
+        errors = process.communicate()[1]
     assert process.returncode == 0
-    assert hits > anomalies / 2
+    assert_tally(errors)
+
+
+@pytest.mark.xdist_group("kafka")
+def test_it_goes_through_kafka(broker):  # noqa: F811
+    arguments = ["--brokers", broker.address, "--rate", "5000", "--rows", "3000"]
+    done = subprocess.run([*DEMO, *arguments], capture_output=True, text=True, timeout=100)
+    assert done.returncode == 0, done.stderr
+    assert assert_tally(done.stderr) == 3000
+    assert json.loads(done.stdout.splitlines()[0])["id"].startswith("demo-")

@@ -75,6 +75,7 @@ def test_a_table_as_people_save_it(read, form):
 
 def test_tables_with_no_header(read):
     assert_clean(read(ROWS), ("2", "3"))
+    assert_clean(read("{},1234.5,-2\n{},,0.25\n{},7,3".format(*TIMES)), ("1", "2"))
     assert_clean(read("  1234.5   -2\n nan 0.25\n7 3\n"), ("0", "1"), [np.nan] * 3)
     assert_clean(read("0,1\n1234.5,-2\n,0.25\n7,3\n"), ("0", "1"), [np.nan] * 3)
     assert_clean(read("# a,b\n1234.5,-2\n,0.25\n7,3\n"), times=[np.nan] * 3)

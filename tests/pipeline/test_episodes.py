@@ -62,6 +62,12 @@ def test_a_patchy_incident_among_false_flags_pages_once_and_ends(share, step):
     assert repr(cut) == repr(found)
 
 
+def test_an_earlier_spike_is_not_part_of_it():
+    score = np.zeros(400)
+    score[100] = score[200:210] = 50
+    assert {episode.start_row for _, _, episode in changes(score)} == {200}
+
+
 def test_a_fault_that_returns_pages_again():
     score = np.zeros(2000)
     score[100:250] = score[1000:1150] = 3

@@ -126,6 +126,18 @@ def test_the_cap_holds_back_vector_events_but_not_the_episode():
     assert capped.events("episode") == free.events("episode") != []
 
 
+def test_a_wild_timestamp_does_not_use_up_the_cap():
+    log = objects(vectors(720, spikes=[650, *INCIDENT]), timestamp=lambda row: 9e10 if row == 650 else START + row)
+    events = run(settings(alerts={"max_vector_events": 1, "per_seconds": 10}), log).events("vector")
+    assert [event["row"] for event in events if event["row"] >= 700] == [700, 710]
+
+
+def test_message_timestamps_date_an_episode():
+    log = messages(objects(vectors(800, spikes=INCIDENT)), timestamps=1000 * (START + np.arange(800)))
+    closed = run(settings(), log, [701]).events("episode")[-1]
+    assert (closed["start"], closed["end"]) == ("2023-11-14T22:25:00Z", "2023-11-14T22:25:19Z")
+
+
 @pytest.mark.parametrize(
     ("rule", "alerts"),
     [
