@@ -30,7 +30,7 @@ class OneBehind(Stage):
         return self.give(rows, at)
 
     def give(self, rows, closing):
-        rows = np.array(rows)
+        rows, closing = np.array(rows), replace(closing, names=tuple(f"f{column}" for column in range(6)))
         return Produced([replace(closing, times=rows[:, 0], values=rows[:, 1:], derived=True)] if len(rows) else [])
 
     def explain(self, vectors, index, features):
