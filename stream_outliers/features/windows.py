@@ -40,6 +40,7 @@ class Closed:
 
     window: int
     at: Records
+    whole: bool  # false if the input ended, or time went back, before any record had passed its end
 
 
 @dataclass(slots=True)
@@ -96,11 +97,11 @@ class Windows:
 
     def push(self, records: Records, produced: Produced) -> Iterator[Step]:
         """Run it to its end. Counts, notes and the rejects of records with no time go into `produced`."""
-        assert records.table is not None and records.stamps is not None
+        assert records.stamps is not None
         if (timeless := np.isnan(records.stamps)).any():
             produced.rejects += records.take(np.flatnonzero(timeless)).refuse("bad_time", "the record has no time")
             records = records.take(np.flatnonzero(~timeless))
-            assert records.table is not None
+        assert records.table is not None
         sources = np.full(len(records), _UNHEARD) if records.sources is None else records.sources
         table = records.table.append_column("_time", [records.stamps]).append_column("_source", [sources])
         yield from self._advance(table, records, produced, final=False)
@@ -185,9 +186,11 @@ class Windows:
         state = self._state
         while state.occupied and state.occupied[0] < stop:
             window = state.occupied.pop(0)
-            yield from self._empty(window, at)
+            whole = math.isfinite(stop) or (window + 1) * state.seconds <= state.newest
+            if whole or window * state.seconds <= state.newest:
+                yield from self._empty(window, at)
             state.last_closed, state.reported, state.first_open = window, 0, window + 1
-            yield Closed(window, at)
+            yield Closed(window, at, whole)
 
     def _empty(self, stop: int, at: Records) -> Iterator[Step]:
         state = self._state

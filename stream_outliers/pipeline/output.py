@@ -14,6 +14,8 @@ COUNTERS = {
     "messages": "Messages read.",
     "tombstones": "Messages with no value, which are skipped.",
     "duplicates": "Messages that were re-keyed twice, and dropped.",
+    "late_records": "Records dropped because their window had closed.",
+    "wild_records": "Records dropped because their time was far from the present.",
     "vectors": "Vectors given to a model.",
     "outliers": "Vectors flagged.",
     "warming_vectors": "Vectors that came during a warm-up, and have no score.",

@@ -6,6 +6,7 @@ import msgspec
 
 from stream_outliers.detector.options import Options
 from stream_outliers.features.settings import Positive, Seconds, Size, Table
+from stream_outliers.features.window_settings import WindowSettings
 from stream_outliers.formats.settings import InputSettings, Limits
 
 
@@ -33,6 +34,7 @@ class AlertSettings(Table, frozen=True, kw_only=True):
 
 class PipelineSettings(Table, frozen=True, kw_only=True):
     input: InputSettings = InputSettings()
+    windows: WindowSettings = WindowSettings()
     detector: Options = msgspec.field(default_factory=Options)
     episodes: EpisodeSettings = EpisodeSettings()
     alerts: AlertSettings = AlertSettings()
