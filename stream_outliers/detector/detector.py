@@ -1,116 +1,185 @@
-"""A first streaming model: whitened distance to the recent unflagged rows."""
+"""The streaming detector: RACOS-N (Li and Haupt, arXiv 1612.02334) over a stream."""
 
+import copy
+import math
+from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 
-from stream_outliers.detector.options import Options, checked
-from stream_outliers.detector.verdicts import Contribution, Status, Verdicts
+from stream_outliers.detector.columns import Names
+from stream_outliers.detector.explain import Flagged
+from stream_outliers.detector.inputs import as_seconds, as_table, positions
+from stream_outliers.detector.learner import Learner, News
+from stream_outliers.detector.options import checked
+from stream_outliers.detector.verdicts import Contribution, Notice, Status, Verdicts, listed
+from stream_outliers.detector.whole import judge_whole
 from stream_outliers.errors import UserError
 from stream_outliers.storage import seal, unseal
 
+KIND, FORMAT_VERSION = b"DETC", 1
 
-class _State(msgspec.Struct):
-    options: Options
-    names: list[str]
-    buffer: np.ndarray
-    center: np.ndarray
-    whiten: np.ndarray
-    threshold: float = np.nan
-    rows: int = 0
-    model: int = 0
-    frozen: bool = False
+
+class _Stored(msgspec.Struct):
+    learner: Learner
+    news: News
 
 
 class Detector:
-    executor: Executor | None = None
+    """Scores each row as the model stands, then learns from it. docs/detector.md has the options and the method.
+
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 20)) + 0.1 * rng.normal(size=(2000, 20))
+    >>> X[1500, 7] += 3
+    >>> verdicts = Detector().process(X)
+    >>> bool(verdicts.outlier[1500]), verdicts.explain(1500)[0].feature
+    (True, '7')
+    """
 
     def __init__(self, **options: Any) -> None:
-        self._state = _State(checked(options), [], np.empty((0, 0)), np.empty(0), np.empty((0, 0)))
+        self._learner = Learner(checked(options))
+        self._learner.open_block()
+        self._news: News = []  # from commands; the next batch carries it
 
-    def process(self, X: Any, times: Any = None, names: Any = None) -> Verdicts:
-        state, X = self._state, np.asarray(X, float)
-        if names is None and state.names and X.shape[1] != len(state.names):
-            raise UserError(f"expected {len(state.names)} features, got {X.shape[1]}")
-        names = list(map(str, range(X.shape[1]) if names is None else names))
-        if not state.names:
-            state.names, state.buffer = names, np.empty((0, len(names)))
-        rows = np.full((len(X), len(state.names)), np.nan)
-        for column, name in enumerate(names):
-            if name in state.names:
-                rows[:, state.names.index(name)] = X[:, column]
-        rows = np.nan_to_num(rows, posinf=0, neginf=0)
-        first, start = state.rows, 0
-        score, model = np.full(len(X), np.nan), np.zeros(len(X), np.int64)
-        while start < len(X):
-            part = slice(start, min(len(X), start + 256 - state.rows % 256))
-            if state.model:
-                score[part], model[part] = self._distance(rows[part]) / state.threshold, state.model
-            state.buffer = np.vstack([state.buffer, rows[part][~(score[part] > 2)]])[-2048:]
-            state.rows += part.stop - start
+    @property
+    def executor(self) -> Executor | None:
+        """Where refits run. Without one they run inside `process`. The verdicts are the same either way."""
+        return self._learner.executor
+
+    @executor.setter
+    def executor(self, executor: Executor | None) -> None:
+        self._learner.executor = executor
+
+    def process(self, X: Any, times: Any = None, names: Sequence[Any] | None = None) -> Verdicts:
+        """`X` is an (n, d) array or a data frame, with NaN for missing. `times` are epoch seconds or datetimes."""
+        learner = self._learner
+        table, given = as_table(X, names)
+        seconds = None if times is None else as_seconds(times, len(table))
+        count, first_row = len(table), learner.rows
+        score, numbers = np.empty(count), np.empty(count, np.int64)
+        notices: list[Notice] = []
+        flagged: list[Flagged] = []
+        if count:
+            names = self._admit(table, given, seconds)
+            notices, self._news = [Notice(0, *each) for each in self._news], []
+        start = 0
+        while start < count:
+            part = slice(start, min(count, start + learner.block_end - learner.rows))
+            rows, new = learner.columns.arrange(table[part], names, learner.rows, learner.options.max_features)
+            model = learner.lineage.model
+            if new and model is not None:
+                notices += _announced(new, start)
+            scored = learner.take(rows, self._stamps(seconds, part))
+            score[part], numbers[part] = learner.scores(scored.levels), learner.lineage.number
+            at = (score[part] > 1).nonzero()[0]
+            if len(at) and model is not None:
+                changes = None if scored.changes is None else scored.changes[at]
+                flagged.append(Flagged(model, learner.columns.names, start + at, rows[at], scored.rows[at], changes))
             start = part.stop
-            if state.rows % 256 == 0 and not state.frozen:
-                self._fit()
-        center, spread = state.center, state.buffer.std(0) + 1e-9
+            if learner.rows == learner.block_end:
+                notices += [Notice(start - 1, *each) for each in learner.close_block()]
+        return Verdicts(score, numbers == 0, numbers, first_row, notices, partial(_explain, flagged))
 
-        def explain(i: int) -> list[Contribution]:
-            energy = ((rows[i] - center) / spread) ** 2
-            return [
-                Contribution(state.names[j], float(rows[i, j]), float(center[j]), float(energy[j] / energy.sum()))
-                for j in np.argsort(-energy)[:10]
-            ]
-
-        return Verdicts(score, model == 0, model, first, [], explain)
-
-    def _distance(self, rows: Any) -> Any:
-        return np.linalg.norm((rows - self._state.center) @ self._state.whiten, axis=1)
-
-    def _fit(self) -> None:
-        state = self._state
-        state.center, spread = state.buffer.mean(0), state.buffer.std(0) + 1e-9
-        z = (state.buffer[::2] - state.center) / spread
-        values, vectors = np.linalg.eigh(z.T @ z / len(z))
-        state.whiten = vectors / np.sqrt(np.abs(values) + 1e-2) / spread[:, None]
-        held_out = self._distance(state.buffer[1::2])
-        state.threshold = 1.1 * float(np.quantile(held_out, 1 - state.options.false_alarm_rate)) + 1e-9
-        state.model += 1
-
-    def judge(self, X: Any, times: Any = None, names: Any = None) -> Verdicts:
-        if len(X) < 16:
-            raise UserError(f"{len(X)} rows are too few to judge; 16 are needed")
-        self.process(X, times, names)
-        self._fit()
-        self._state.rows = 0
-        return self.process(X, times, names)
+    def judge(self, X: Any, times: Any = None, names: Sequence[Any] | None = None) -> Verdicts:
+        """Scores an input shorter than the warm-up as one batch, in which order plays no part. Nothing is learned."""
+        table, given = as_table(X, names)
+        score, flagged = judge_whole(table, list(given or positions(table.shape[1])), self._learner.options)
+        return Verdicts(
+            score, np.zeros(len(score), bool), np.ones(len(score), np.int64), 0, [], partial(_explain, flagged)
+        )
 
     def status(self) -> Status:
-        s = self._state
+        learner = self._learner
+        lineage, model = learner.lineage, learner.lineage.model
         return Status(
-            rows=s.rows, features=len(s.names), warmup=min(1, s.rows / 256), model=s.model, model_age=s.rows % 256,
-            rank=len(s.whiten), low_rank=False, spectrum=[], threshold=s.threshold, drift=0, frozen=s.frozen,
-            refits=s.model, refit_failures=0, refit_seconds=0, state_bytes=s.buffer.nbytes,
-        )  # fmt: skip
+            rows=learner.rows,
+            features=len(learner.columns),
+            warmup=1.0 if model else min(learner.rows / learner.options.warmup, 0.99),
+            model=lineage.number,
+            model_age=learner.rows - lineage.adopted_at,
+            rank=model.level.rank if model else 0,
+            low_rank=bool(model and model.low_rank),
+            spectrum=model.spectrum if model else [],
+            dependent=bool(model and model.dependent),
+            period=model.period if model else None,
+            threshold=math.exp(learner.limit),
+            drift=lineage.drift,
+            frozen=learner.frozen,
+            refits=lineage.number,
+            refit_failures=lineage.failures,
+            refit_seconds=lineage.seconds,
+            state_bytes=learner.memory.nbytes,
+        )
 
     def freeze(self) -> None:
-        self._state.frozen = True
+        """Goes on scoring, and stops learning."""
+        self._learner.frozen = True
 
     def thaw(self) -> None:
-        self._state.frozen = False
+        self._learner.frozen = False
 
     def accept(self) -> None:
-        self._state.buffer = self._state.buffer[-256:]
+        """Takes the latest rows as the new normal, now."""
+        if self._learner.lineage.model is not None:
+            self._news += self._learner.rebaseline("the latest rows were accepted as the new normal")
 
     def rollback(self) -> None:
-        self.freeze()
+        """Goes back to the model before a recent rebaseline, or else before the last refit, and freezes there."""
+        self._learner.rollback()
 
     def to_bytes(self) -> bytes:
-        return seal(self._state, kind=b"DETC", version=1)
+        self._learner.lineage.wait()
+        return seal(_Stored(self._learner, self._news), kind=KIND, version=FORMAT_VERSION)
 
     @classmethod
-    def from_bytes(cls, data: bytes, **changed: Any) -> "Detector":
+    def from_bytes(cls, data: bytes, **changed_options: Any) -> Self:
+        """Goes on as if never stopped. Changed options apply from the next refit on, or at once where they can."""
+        stored = unseal(data, _Stored, kind=KIND, version=FORMAT_VERSION)
         detector = cls()
-        detector._state = state = unseal(data, _State, kind=b"DETC", version=1)
-        state.options = checked(msgspec.structs.asdict(state.options) | changed)
+        detector._learner, detector._news = stored.learner, stored.news
+        options = checked(msgspec.structs.asdict(stored.learner.options) | changed_options)
+        if options != stored.learner.options:
+            stored.learner.reconfigure(options)
         return detector
+
+    def _admit(self, table: np.ndarray, names: Names | None, seconds: np.ndarray | None) -> Names:
+        """Refuses a batch that does not fit, before anything changes, and settles what the first row decides."""
+        learner, width = self._learner, table.shape[1]
+        options = learner.options
+        if names is None and learner.unnamed_width not in (None, width):
+            raise UserError(f"expected {learner.unnamed_width} features, as before, and got {width}")
+        if names is None and not 0 < width <= options.max_features:
+            raise UserError(f"a vector must have 1 to max_features = {options.max_features} features, not {width}")
+        if not learner.rows:
+            if isinstance(options.scale, tuple) and len(options.scale) != width:
+                raise UserError(f"scale has {len(options.scale)} values for {width} features")
+            learner.timed = seconds is not None and bool(np.isfinite(seconds[0]))
+            if names is None or isinstance(options.scale, tuple):
+                learner.columns.add(names or positions(width))
+        if names is None:
+            learner.unnamed_width = width
+        return positions(width) if names is None else names
+
+    def _stamps(self, seconds: np.ndarray | None, part: slice) -> np.ndarray:
+        learner, count = self._learner, part.stop - part.start
+        if not learner.timed:
+            return np.arange(learner.rows, learner.rows + count, dtype=float)
+        return np.full(count, np.nan) if seconds is None else seconds[part]
+
+
+def _announced(new: dict[str, int], start: int) -> list[Notice]:
+    by_row: dict[int, list[str]] = {}
+    for name, row in new.items():
+        by_row.setdefault(row, []).append(name)
+    return [Notice(start + row, "feature_added", f"warming up: {listed(names)}") for row, names in by_row.items()]
+
+
+def _explain(flagged: list[Flagged], index: int) -> list[Contribution]:
+    for stretch in flagged:
+        place = int(stretch.indexes.searchsorted(index))
+        if place < len(stretch.indexes) and stretch.indexes[place] == index:
+            return stretch.explain(place)
+    return []

@@ -37,6 +37,8 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     rank: int
     low_rank: bool
     spectrum: list[float]
+    dependent: bool = False
+    period: int | None = None
     threshold: float
     drift: float
     frozen: bool
@@ -67,3 +69,8 @@ class Verdicts:
     def explain(self, index: int) -> list[Contribution]:
         """The features at fault in row `index`, largest share first."""
         return self._explain(range(len(self))[index])
+
+
+def listed(names: list[str]) -> str:
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return ", ".join(map(repr, names[:5])) + more

@@ -1,0 +1,102 @@
+"""The model in force, the one on its way, and those kept for a rollback and to measure drift against."""
+
+import logging
+import math
+import time
+from concurrent.futures import Executor, Future
+
+import msgspec
+import numpy as np
+
+from stream_outliers.detector.model import Model, Refit
+from stream_outliers.detector.subspace import Subspace
+
+log = logging.getLogger(__name__)
+
+REFERENCE_AGE = 2048  # a younger model is still finding its feet
+REFITS_TO_REPORT_DRIFT = 4
+REFITS_TO_UNDO_REBASELINE = 16
+
+
+class Reference(msgspec.Struct):
+    subspace: Subspace
+    ceiling: float
+    period: int | None
+    refits_adrift: int = 0
+
+
+class Lineage(msgspec.Struct, dict=True):
+    model: Model | None = None
+    number: int = 0
+    fitted_at: int = 0
+    adopted_at: int = 0
+    due: int | None = None  # the row from which the pending refit takes effect
+    pending: Model | None = None
+    failures: int = 0
+    previous: tuple[Model, float] | None = None  # with its threshold
+    previous_kept_until: int = 0
+    reference: Reference | None = None
+    drift: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.seconds = 0.0
+        self._running: Future[Model | None] | None = None
+
+    def start(self, refit: Refit, due: int, executor: Executor | None) -> None:
+        self.wait()
+        self.fitted_at, self.due = refit.row, due
+        if executor is None:
+            self.pending = self._timed(refit)
+        else:
+            self._running = executor.submit(self._timed, refit)
+
+    def wait(self) -> None:
+        if self._running is not None:
+            self.pending, self._running = self._running.result(), None
+
+    def take_pending(self) -> Model | None:
+        self.wait()
+        model, self.pending, self.due = self.pending, None, None
+        return model
+
+    def adopt(self, model: Model, limit: float, row: int, *, rebaseline: bool) -> None:
+        if self.model is not None and (rebaseline or self.number >= self.previous_kept_until):
+            self.previous = self.model, limit
+        self.model, self.number, self.adopted_at = model, self.number + 1, row
+        if rebaseline:
+            self.reference, self.previous_kept_until = None, self.number + REFITS_TO_UNDO_REBASELINE
+
+    def measure_drift(self, model: Model, age: int) -> bool:
+        """Whether the model has just begun to accept rows that the long-lived reference would flag."""
+        reference = self.reference
+        if (
+            reference is None
+            or age < REFERENCE_AGE
+            or reference.period != model.period
+            or reference.refits_adrift >= REFITS_TO_REPORT_DRIFT
+        ):
+            self.reference, self.drift = Reference(model.level, model.ceiling, model.period), 0.0
+            return False
+        energy = reference.subspace.energy(_edges(model))
+        self.drift = math.sqrt(np.nanmax(energy, initial=0)) / math.exp(reference.ceiling) / 1.5
+        reference.refits_adrift += self.drift > 1
+        return self.drift > 1 and reference.refits_adrift == 1
+
+    def _timed(self, refit: Refit) -> Model | None:
+        began = time.perf_counter()
+        try:
+            return refit.run()
+        except (ArithmeticError, ValueError, MemoryError):  # LinAlgError is a ValueError
+            log.exception("a refit failed; the last model stays in force")
+            return None
+        finally:
+            self.seconds += time.perf_counter() - began
+
+
+def _edges(model: Model) -> np.ndarray:
+    """Rows that the model finds ordinary: its centre, and three deviations each way along each direction."""
+    level = model.level
+    axes = 3 * (level.basis * np.sqrt(level.variance)).T / level.weight
+    rows = np.full((2 * level.rank + 1, model.width), np.nan)
+    rows[:, level.columns] = level.center + np.concatenate([axes, -axes, np.zeros((1, len(level.columns)))])
+    return rows

@@ -1,0 +1,59 @@
+"""A threshold for a target false-alarm rate, from scores that each row got before it was learned."""
+
+import math
+
+import msgspec
+import numpy as np
+
+BINS = 2048
+FINEST = 0.01  # bins are narrow near the typical level, where all the scores of very wide rows fall
+REACH = math.asinh(16 / FINEST)
+UPPER_EDGES = FINEST * np.sinh(np.linspace(-REACH, REACH, BINS + 1)[1:])
+GAP = math.log(2.5)
+FEWEST_IN_TAIL = 6
+
+
+class Threshold(msgspec.Struct):
+    """A fading histogram of levels. A level is the log of a distance, 0 for a typical row."""
+
+    counts: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(BINS))
+
+    def add(self, levels: np.ndarray) -> None:
+        places = (np.arcsinh(levels[~np.isnan(levels)] / FINEST) + REACH) * (BINS / (2 * REACH))
+        self.counts += np.bincount(np.clip(places, 0, BINS - 1).astype(np.intp), minlength=BINS)
+
+    def fade_to(self, rows: float) -> None:
+        total = self.counts.sum()
+        if total > rows:
+            self.counts *= rows / total
+
+    def fence(self, rate: float) -> float:
+        """Where the normal tail ends: the far side of the first stretch that holds next to nothing.
+
+        Levels past it are outliers however many they are, so they cannot lift the threshold.
+        """
+        below = np.cumsum(self.counts)
+        ahead = np.interp(UPPER_EDGES + GAP, UPPER_EDGES, below) - below
+        ends = (below >= 0.6 * below[-1]) & (ahead <= rate * below)
+        return float(UPPER_EDGES[ends.argmax()]) + GAP
+
+    def level(self, rate: float) -> float:
+        """The level that a share `rate` of normal rows pass."""
+        below = np.cumsum(self.counts[: np.searchsorted(UPPER_EDGES, self.fence(rate))])
+        total = max(float(below[-1]), 1e-9)
+        seen_rate = min(max(rate, FEWEST_IN_TAIL / total), 0.2)
+        wider_rate = min(10 * seen_rate, 0.5)
+        wider, seen = UPPER_EDGES[np.searchsorted(below, [(1 - wider_rate) * below[-1], (1 - seen_rate) * below[-1]])]
+        # With too few rows to see that far into the tail, it is extended as a power law.
+        return float(seen + (seen - wider) * math.log(seen_rate / rate) / math.log(wider_rate / seen_rate))
+
+
+def levels_of(energy: np.ndarray) -> np.ndarray:
+    levels: np.ndarray = 0.5 * np.log(energy + 1e-12)
+    return levels
+
+
+def threshold_from(levels: np.ndarray) -> Threshold:
+    threshold = Threshold()
+    threshold.add(levels)
+    return threshold
