@@ -3,7 +3,7 @@ VENV ?= .venv
 PORT ?= 9092
 BIN := $(VENV)/bin
 
-.PHONY: help install demo test lint kafka
+.PHONY: help install install-dev demo test lint kafka
 
 help:
 	@echo "make demo     watch it work on bundled data"
@@ -14,11 +14,13 @@ help:
 
 install: $(VENV)/.installed
 
+install-dev: $(VENV)/.installed-dev
+
 demo: $(VENV)/.installed
 	$(BIN)/stream-outliers demo $(ARGS)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
