@@ -51,12 +51,15 @@ def load_config(
         raise UserError(_explain(str(error))) from None
 
 
-def connector_file(name: str) -> Path:
+def connectors() -> dict[str, Path]:
     package = Path(__file__).parents[1]
     # A wheel carries the connectors inside the package; a checkout has them beside it.
     folder = package / "_connectors" if (package / "_connectors").is_dir() else package.parent / "connectors"
-    known = {file.parent.name: file for file in sorted(folder.glob("*/pipeline.toml"))}
-    if name not in known:
+    return {file.parent.name: file for file in sorted(folder.glob("*/pipeline.toml"))}
+
+
+def connector_file(name: str) -> Path:
+    if name not in (known := connectors()):
         raise UserError(f"there is no connector {name!r}; choose from: {', '.join(known) or 'none'}")
     return known[name]
 
