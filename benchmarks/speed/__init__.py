@@ -1,0 +1,1 @@
+"""Each interface timed beside its peer, in the same run."""
