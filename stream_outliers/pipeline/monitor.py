@@ -87,7 +87,9 @@ class Monitor:
 
     def status(self) -> ModelStatus:
         state = self.announcer.state
-        return ModelStatus(self.key, self.model.status(), next(iter(state.open.values()), None), finite(state.time))
+        first, *later = [*state.open.values()] or [None]
+        others = tuple(filter(None, later))
+        return ModelStatus(self.key, self.model.status(), first, finite(state.time), state.step / 1000, others)
 
     def _score(self, produced: Produced, records: Records, report: Report) -> None:
         self.changed = True

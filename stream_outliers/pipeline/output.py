@@ -56,6 +56,8 @@ class ModelStatus:
     status: Status
     episode: EpisodeEvent | None
     last_time: float | None
+    step: float = 0.0  # seconds of stream time between the last two vectors
+    later_episodes: tuple[EpisodeEvent, ...] = ()  # a model of raters can have several open
 
 
 @dataclass(frozen=True)
