@@ -2,8 +2,10 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -25,6 +27,9 @@ class Vector(NamedTuple):
     time: float = math.nan
     key: str = ""
     label: float = math.nan
+
+
+Cells = tuple[tuple[str, ...] | int, bytes, float, str, float]  # a Vector, without the cost of making one
 
 
 def pack(numbers: Sequence[float | None]) -> bytes:
@@ -74,20 +79,22 @@ class Fields:
             raise Refusal("not_numeric", "the object has no field that holds a number")
         if len(fields) > self.limits.features + len(self.aside) + 1 or len(numbers) > self.limits.features:
             raise Refusal("too_many_features", f"{len(fields)} fields, over limits.features = {self.limits.features}")
-        time, key, label = (fields.get(name) if name else None for name in (time_field, self.group_by, self.label))
-        return self.vector(tuple(numbers), pack(list(numbers.values())), time, key, label), news
+        given = ([fields.get(name)] if name else None for name in (time_field, self.group_by, self.label))
+        time, key, label = self.read_special(*given)
+        return Vector(tuple(numbers), pack(list(numbers.values())), next(time), next(key), next(label)), news
 
     @property
     def group_by(self) -> str | None:
         return self.settings.group_by
 
-    def vector(self, columns: tuple[str, ...], numbers: bytes, time: object, key: object, label: object) -> Vector:
-        return Vector(
-            columns,
-            numbers,
-            read_time(time, self.settings.time_format),
-            "" if self.group_by is None else read_key(key, self.group_by, self.limits),
-            math.nan if label is None else read_label(label),
+    def read_special(
+        self, times: Iterable[object] | None, keys: Iterable[object] | None, labels: Iterable[object] | None
+    ) -> tuple[Iterator[float], Iterator[str], Iterator[float]]:
+        """None stands for a field that the log does not have."""
+        return (
+            repeat(math.nan) if times is None else map(read_time, times, repeat(self.settings.time_format)),
+            repeat("") if keys is None else map(read_key, keys, repeat(self.group_by or ""), repeat(self.limits)),
+            repeat(math.nan) if labels is None else (math.nan if x is None else read_label(x) for x in labels),
         )
 
     def learn(self, news: dict[str, Kind]) -> None:
@@ -133,7 +140,7 @@ def _spells_a_number(text: str) -> bool:
 
 
 class Shortcut:
-    """A typed decoder for objects whose fields are all known. It gives what `Fields.read` would, or None."""
+    """A typed decoder for objects whose fields are all known. It gives what `Fields.read` would, or fails."""
 
     def __init__(self, fields: Fields, names: list[str]) -> None:
         self.names, self._fields = names, fields
@@ -148,17 +155,14 @@ class Shortcut:
             (f"f{i}", shape, math.nan if i < len(self._columns) else None) for i, shape in enumerate(typed.values())
         ]
         rename = {f"f{i}": name for i, name in enumerate(typed)}
-        # The last member stands in for a time, key or label that the log does not have.
-        self._time, self._key, self._label = (list(typed).index(name) if name else len(typed) for name in special)
+        self._special = [list(typed).index(name) if name else None for name in special]
         shape = msgspec.defstruct("Known", members, rename=rename, forbid_unknown_fields=True, gc=False)
         self._decode = msgspec.json.Decoder(shape).decode
 
-    def read(self, value: bytes) -> Vector | None:
-        try:
-            row = (*msgspec.structs.astuple(self._decode(value)), None)
-        except ValueError:
-            return None
-        numbers = pack(row[: len(self._columns)])
-        if numbers == self._nothing:
-            return None
-        return self._fields.vector(self._columns, numbers, row[self._time], row[self._key], row[self._label])
+    def read(self, values: list[bytes]) -> list[Cells]:
+        rows = list(map(msgspec.structs.astuple, map(self._decode, values)))
+        numbers = list(map(pack, map(itemgetter(slice(len(self._columns))), rows)))
+        if self._nothing in numbers:
+            return []
+        given = (None if place is None else map(itemgetter(place), rows) for place in self._special)
+        return list(zip(repeat(self._columns), numbers, *self._fields.read_special(*given)))

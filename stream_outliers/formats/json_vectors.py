@@ -1,9 +1,10 @@
 """JSON: an array of numbers, a flat object of numbers, or an array of either for many vectors a message."""
 
 import json
+import math
 from collections import defaultdict
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, cast
 
 import msgspec
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from stream_outliers.features.records import Floats, Note, Produced, Records, Reject
 from stream_outliers.formats.decoder import RUN_CELLS, Decoder, Refusal, quoted
-from stream_outliers.formats.json_fields import Fields, Kind, Shortcut, Vector, pack
+from stream_outliers.formats.json_fields import Cells, Fields, Kind, Shortcut, Vector, pack
 from stream_outliers.formats.messages import Messages
 from stream_outliers.formats.settings import InputSettings, Limits
 from stream_outliers.formats.times import from_epoch
@@ -21,6 +22,7 @@ from stream_outliers.storage import seal, unseal
 _NUMBERS = msgspec.json.Decoder(list[float | None])
 _NUMERIC = {float, int, type(None)}
 _MISSES_BEFORE_SHORTCUT = 16
+_STRETCH = 128  # messages that are tried together; one odd message slows only its own stretch
 
 
 def parse(value: bytes, limits: Limits) -> Any:
@@ -57,27 +59,37 @@ class JsonDecoder(Decoder):
 
     def decode(self, messages: Messages) -> Produced:
         produced = self._produced = Produced()
-        for offset, value in zip(messages.offsets.tolist(), cast(list[bytes], messages.values), strict=True):
-            try:
-                if (vector := self._read_quickly(value)) is not None:
-                    self._add(offset, 0, vector)
-                else:
-                    self._read_fully(offset, value)
-            except Refusal as refusal:
-                produced.rejects.append(Reject(offset, refusal.reason, refusal.detail))
+        offsets, values = messages.offsets.tolist(), cast(list[bytes], messages.values)
+        for start in range(0, len(values), _STRETCH):
+            self._read(offsets[start : start + _STRETCH], values[start : start + _STRETCH])
         self._end_run()
         return produced
 
     def to_bytes(self) -> bytes:
         return seal(self._fields.kinds, kind=b"JSON", version=1)
 
-    def _read_quickly(self, value: bytes) -> Vector | None:
-        if value[:1] != b"[":
-            return self._shortcut.read(value) if self._shortcut else None
-        try:
-            return self._array(_NUMBERS.decode(value))
-        except ValueError:
-            return None
+    def _read(self, offsets: list[int], values: list[bytes]) -> None:
+        if vectors := self._read_alike(values):
+            self._add(offsets, 0, vectors)
+        elif len(values) > 1:
+            for offset, value in zip(offsets, values, strict=True):
+                self._read([offset], [value])
+        else:
+            try:
+                self._read_fully(offsets[0], values[0])
+            except Refusal as refusal:
+                self._produced.rejects.append(Reject(offsets[0], refusal.reason, refusal.detail))
+
+    def _read_alike(self, values: list[bytes]) -> list[Cells]:
+        """What `_read_fully` would give, if each is one sound vector and all have the same columns. Else nothing."""
+        with suppress(ValueError, Refusal):
+            if values[0][:1] != b"[":
+                return self._shortcut.read(values) if self._shortcut else []
+            numbers = list(map(pack, map(_NUMBERS.decode, values)))
+            if len(set(map(len, numbers))) == 1:
+                width = self._checked(len(numbers[0]) // 8)
+                return list(zip(repeat(width), numbers, repeat(math.nan), repeat(""), repeat(math.nan)))
+        return []
 
     def _read_fully(self, offset: int, value: bytes) -> None:
         parsed = parse(value, self._limits)
@@ -93,7 +105,7 @@ class JsonDecoder(Decoder):
                 fields.kinds, fields.time_field = before
             raise
         for index, (vector, news) in enumerate(read):
-            self._add(offset, index, vector)
+            self._add([offset], index, [vector])
             if texts := [quoted(name) for name, kind in news.items() if kind == "text"]:
                 message = f"left out, as text: {', '.join(texts[:20])}"
                 self._produced.notes.append(Note(offset, index, "field_left_out", message))
@@ -116,21 +128,21 @@ class JsonDecoder(Decoder):
             if not set(map(type, item)) <= _NUMERIC:
                 wrong = next(value for value in item if type(value) not in _NUMERIC)
                 raise Refusal("not_numeric", f"the array holds {quoted(wrong)}; send numbers or null")
-            return self._array(item), {}
+            return Vector(self._checked(len(item)), pack(item)), {}
         except OverflowError:
             raise Refusal("not_numeric", "a number is too large for a float") from None
         except UnicodeError:
             raise Refusal("malformed", "a name or key is not valid Unicode") from None
 
-    def _array(self, numbers: list[float | None]) -> Vector:
-        width, wanted = len(numbers), self._settings.dimensions
+    def _checked(self, width: int) -> int:
+        wanted = self._settings.dimensions
         if width > self._limits.features:
             raise Refusal("too_many_features", f"{width} numbers, over limits.features = {self._limits.features}")
         if not width or (wanted and width != wanted):
             raise Refusal("wrong_width", f"the array has {width} numbers, not {wanted or 'one or more'}")
         if self._settings.group_by is not None:
             raise Refusal("no_key", "an array has no field for input.group_by; use input.group_by_message_key")
-        return Vector(width, pack(numbers))
+        return width
 
     def _missed(self, fields: dict[str, Any]) -> None:
         """Now and then, compile a decoder for the fields in use. It changes the speed and nothing else."""
@@ -144,15 +156,15 @@ class JsonDecoder(Decoder):
                 with suppress(ValueError):  # a name that msgspec will not take
                     self._shortcut = Shortcut(self._fields, names)
 
-    def _add(self, offset: int, index: int, vector: Vector) -> None:
-        run = self._run
-        if vector.columns != run.columns and not run.admits(vector.columns):
+    def _add(self, offsets: list[int], index: int, vectors: list[Cells]) -> None:
+        run, columns = self._run, vectors[0][0]
+        if columns != run.columns and not run.admits(columns):
             self._end_run()
             run = self._run
-            run.admits(vector.columns)
-        run.offsets.append(offset)
-        run.indexes.append(index)
-        run.vectors.append(vector)
+            run.admits(columns)
+        run.offsets += offsets
+        run.indexes += [index] * len(offsets)
+        run.vectors += vectors
 
     def _end_run(self) -> None:
         run, self._run = self._run, _Run()
@@ -178,7 +190,7 @@ class _Run:
     def __init__(self) -> None:
         self.offsets: list[int] = []
         self.indexes: list[int] = []
-        self.vectors: list[Vector] = []
+        self.vectors: list[Cells] = []
         self.columns: tuple[str, ...] | int | None = None
         self.names: set[str] = set()
 

@@ -132,3 +132,18 @@ def test_any_bytes_are_scored_or_cleanly_refused(values, name):
     scored = {offset for batch in output.scored for offset in batch.offsets.tolist()}
     assert scored | {reject.offset for reject in output.rejects} == set(range(len(values)))
     assert all(reject.reason in REASONS and len(reject.detail.encode()) < 400 for reject in output.rejects)
+
+
+ARRAYS = st.lists(st.floats(0, 9) | st.none(), min_size=2, max_size=2).map(json.dumps).map(str.encode)
+
+
+@given(st.lists(ARRAYS | st.sampled_from(KNOWN) | JSON | BROKEN, max_size=8), st.sampled_from([{}, {"dimensions": 2}]))
+def test_reading_messages_together_changes_nothing(values, table):
+    values = [*KNOWN[:2], *(value for value in values for _ in range(3))]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_vectors, "_MISSES_BEFORE_SHORTCUT", 1)
+        patch.setattr(json_vectors, "_STRETCH", 2)
+        together = decode(values, input=table)
+        patch.setattr(json_vectors.JsonDecoder, "_read_alike", lambda *_: [])
+        alone = decode(values, input=table)
+    assert (rows(together), together.rejects, together.notes) == (rows(alone), alone.rejects, alone.notes)
