@@ -42,9 +42,11 @@ def _everything(kafka: KafkaSettings, settings: PipelineSettings) -> Iterator[Fi
     with Cluster(kafka) as cluster:
         security = ("TLS" if kafka.uses_tls else "no TLS") + (f", SASL {kafka.sasl}" if kafka.sasl else "")
         yield Finding("ok", f"Kafka at {kafka.brokers} answers ({cluster.driver.name}, {security})")
-        for need in topics.needs(cluster, grouped=settings.grouped):
-            yield from _attempt(partial(_topic, cluster, need))
-        for step in (_group, _state, _records):
+        needs = topics.needs(cluster, grouped=settings.grouped)
+        findings = [finding for need in needs for finding in _attempt(partial(_topic, cluster, need))]
+        yield from findings
+        fit = all(finding.verdict == "ok" for finding in findings)
+        for step in (_group, _state, _records) if fit else (_group, _records):
             yield from _attempt(partial(step, cluster, settings))
 
 

@@ -92,9 +92,15 @@ class Scoring(Task):
             return
         output = self._act(pinned)
         self.checkpoint_now()  # so that `model show` has it when the operator is told
-        notices = [event.message for event in output.events if isinstance(event, NoticeEvent)]
-        message = notices[0] if len(notices) == 1 else f"{command.action}: done"
-        journal.append(Answer(self.log, self.epoch, command.id, True, f"{message} (at offset {pinned.offset})"))
+        notices = [
+            event for event in output.events if isinstance(event, NoticeEvent) and event.kind.startswith("command")
+        ]
+        failures = [notice for notice in notices if notice.kind == "command_failed"]
+        message = (failures or notices)[0].message if notices else "there is no model yet"
+        scope = f"{len(failures or notices)} of {len(notices)} models, " if len(notices) > 1 else ""
+        journal.append(
+            Answer(self.log, self.epoch, command.id, not failures, f"{message} ({scope}at offset {pinned.offset})")
+        )
         logger.info("%s: %s at offset %d", self.log, command.action, pinned.offset)
 
     def _act(self, pinned: Command) -> Output:

@@ -147,7 +147,11 @@ class Worker:
         self._awaited = {log: self._awaited.get(log, now) for log in sorted(wanted)}
         grace = self._kafka.session_seconds / 3
         free = [log for log, since in self._awaited.items() if not journal.logs[log].owned or now - since > grace]
-        for log, epoch in (journal.claim(free) if free else {}).items():
+        claimed = journal.claim(free) if free else {}
+        if any(journal.logs[log].inherited_horizon is None for log in claimed):
+            # An owner that is still alive reads on until its next review. The new horizon must lie past all of that.
+            time.sleep(REVIEW_SECONDS)
+        for log, epoch in claimed.items():
             kind = Scoring if log.topic == self._kafka.log else Rekeying
             self._tasks[log] = kind(self._session, log, epoch)
             del self._awaited[log]

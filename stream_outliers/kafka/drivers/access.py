@@ -92,6 +92,7 @@ class Access:
         where = f"Kafka at {self.settings.brokers}"
         if "authorizationfailed" in words:
             return UserError(f"{where} refused to {doing}")
+        doing = doing.partition(";")[0]
         if "certificateverifyfailed" in words:
             return UserError(f"the certificate of {where} is not trusted; check kafka.ca_file and the host: {text}")
         if "authenticationfailed" in words or "saslmechanism" in words:

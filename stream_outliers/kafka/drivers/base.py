@@ -14,14 +14,14 @@ FETCH_BYTES = 16 << 20
 BATCH_RECORDS = 4096
 IDENTITY_BITS = 2**63 - 1  # of a topic's UUID
 
-# What a driver was doing, for its errors, with the right that it takes.
+# What a driver was doing, for its errors. What follows a semicolon is shown only if the right is missing.
 CONNECT = "answer (check kafka.brokers, and whether that port wants TLS, a client certificate or a login)"
-DESCRIBE = "describe topic {} (it takes the right Describe on the topic)"
-DESCRIBE_CONFIGS = "show the settings of topic {} (it takes the right DescribeConfigs on the topic)"
-CREATE = "create topic {} (it takes the right Create on the topic)"
-WRITE = "write to topic {} (it takes the right Write on the topic)"
-READ = "read topic {} (it takes the right Read on the topic)"
-JOIN = "admit a member to group {} (it takes the right Read on the group)"
+DESCRIBE = "describe topic {}; it takes the right Describe on the topic"
+DESCRIBE_CONFIGS = "show the settings of topic {}; it takes the right DescribeConfigs on the topic"
+CREATE = "create topic {}; it takes the right Create on the topic"
+WRITE = "write to topic {}; it takes the right Write on the topic"
+READ = "read topic {}; it takes the right Read on the topic"
+JOIN = "admit a member to group {}; it takes the right Read on the group"
 LIST_OFFSETS = "list offsets"
 
 

@@ -146,6 +146,8 @@ class _Client:
 
 
 class _Admin(_Client):
+    _located: frozenset[Partition] = frozenset()
+
     def describe(self, topic: str) -> TopicInfo | None:
         answers = self._client.describe_topics(
             ck.TopicCollection([topic]), include_authorized_operations=True, request_timeout=self._timeout
@@ -182,7 +184,12 @@ class _Admin(_Client):
     def offsets(self, partitions: Iterable[Partition], edge: Literal["start", "end"]) -> dict[Partition, int]:
         self._client.poll(0)  # connection errors queue up until they are served
         spec = _api.OffsetSpec.earliest() if edge == "start" else _api.OffsetSpec.latest()
+        partitions = frozenset(partitions)
         with self._trying(base.LIST_OFFSETS):
+            # Its cached metadata would hide a partition that was added since.
+            for topic in {partition.topic for partition in partitions - self._located}:
+                self._client.list_topics(topic, self._timeout)
+            self._located |= partitions
             answers = self._client.list_offsets(
                 {TopicPartition(*partition): spec for partition in partitions},
                 isolation_level=ck.IsolationLevel.READ_COMMITTED,

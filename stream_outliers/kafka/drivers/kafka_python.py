@@ -30,8 +30,10 @@ class _LastFailure(logging.Handler):
     cause = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.msg == "Connection failed: %s":
-            self.cause = record.getMessage()
+        if record.msg in ("Connection failed: %s", "%s: Connection lost: %s") and isinstance(record.args, tuple):
+            cause = str(record.args[-1])
+            # The last try is cut short by the deadline, which says less than the tries before it.
+            self.cause = self.cause if self.cause and "timed out" in cause.lower() else cause
 
 
 class KafkaPythonDriver:
@@ -79,14 +81,28 @@ class KafkaPythonDriver:
             self.access.tls.check_hostname = False
         options = common | own | self._given
         self._failure.cause = ""
+        opened = client.__new__(client)
         try:
-            return client(**{key: value for key, value in options.items() if key in client.DEFAULT_CONFIG})
-        except (TypeError, ValueError, kafka.errors.KafkaConfigurationError) as error:
-            raise UserError(f"kafka-python refused its settings: {self.access.redact(error)}") from None
-        except (KafkaError, OSError) as error:
+            opened.__init__(**{key: value for key, value in options.items() if key in client.DEFAULT_CONFIG})
+        except (KafkaError, OSError, TypeError, ValueError) as error:
+            # A constructor that fails leaves its thread running, and an outage brings one failure after another.
+            if network := getattr(opened, "_client", None):
+                network.close()
+            if isinstance(error, TypeError | ValueError | kafka.errors.KafkaConfigurationError):
+                raise UserError(f"kafka-python refused its settings: {self.access.redact(error)}") from None
+            if self.settings.sasl and "socket disconnected" in self._failure.cause:
+                # The client often drops the broker's reason when the hang-up follows it closely.
+                raise base.BrokerError(
+                    f"Kafka at {self.settings.brokers} hung up, so it has probably refused the login;"
+                    " check kafka.sasl, username, password and tls"
+                ) from None
             raise self.access.explain(self._failure.cause or error, base.CONNECT) from None
+        return opened
 
     def admin(self) -> "_Admin":
+        # It retries a refused login until its time is up, so the first try is short.
+        with suppress(base.BrokerError):
+            return _Admin(self, self._open(kafka.KafkaAdminClient, bootstrap_timeout_ms=self.timeout_ms // 20))
         return _Admin(self, self._open(kafka.KafkaAdminClient))
 
     def producer(self) -> "_Producer":

@@ -1,0 +1,163 @@
+"""Kill, freeze, add and remove workers on a real broker, then compare their alerts with `scan`'s.
+
+python -m benchmarks.faults [--kills 50] [--rekey] [--seed 0]
+"""
+
+import argparse
+import itertools
+import json
+import random
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import msgspec
+
+from benchmarks.rig import Probe, Stream, WorkerProcess, compare, wait_until
+from deploy.kafka.broker import Broker
+from stream_outliers.kafka import topics
+from stream_outliers.kafka.cluster import Cluster
+from stream_outliers.kafka.control import GroupControl
+from stream_outliers.kafka.settings import KafkaSettings
+from stream_outliers.pipeline.commands import Command
+from stream_outliers.pipeline.settings import PipelineSettings
+
+WORKERS, PARTITIONS = 3, 6
+HOSTS = [f"host-{number}" for number in range(8)]
+# The least that Kafka allows, so that the state topic is compacted many times during the run.
+EAGER_COMPACTION = {"segment.bytes": str(1 << 20), "min.cleanable.dirty.ratio": "0.01", "delete.retention.ms": "30000"}
+
+
+def feed(kafka, rate, stop):
+    """With `rekey`, each host's records go to all partitions in turn. Returns how many were sent."""
+    sources = [{"host": host} for host in HOSTS] if kafka.rekey else [{}] * PARTITIONS
+    streams = [Stream(seed=seed) for seed in range(len(sources))]
+    sent, share = 0, max(1, rate // len(sources) // 5)
+    with Probe(kafka) as probe:
+        for turn in itertools.count():
+            for number, (stream, fields) in enumerate(zip(streams, sources, strict=True)):
+                probe.produce(stream.values(share, **fields), (number + turn * kafka.rekey) % PARTITIONS)
+                sent += share
+            if stop.wait(0.2):
+                break
+    return sent
+
+
+class Mischief:
+    """Each public method is one fault."""
+
+    def __init__(self, broker, kafka, stack, seed):
+        self._broker, self._kafka, self._stack = broker, kafka, stack
+        self._folder = stack.enter_context(tempfile.TemporaryDirectory())
+        self._random = random.Random(seed)
+        self._drivers = itertools.cycle(["kafka-python", "confluent-kafka"])
+        self._commands = itertools.cycle(["freeze", "thaw", "reset", "accept"])
+        self.workers = [self._start() for _ in range(WORKERS)]
+
+    def _start(self):
+        # Workers differ in a setting, so a partition that moves is often reconfigured too.
+        tables = {"episodes": {"quiet_rows": self._random.choice([30, 30, 40])}}
+        tables["input"] = {"group_by": "host"} if self._kafka.rekey else {}
+        kafka = msgspec.structs.replace(self._kafka, driver=next(self._drivers))
+        return self._stack.enter_context(WorkerProcess(self._folder, kafka=kafka, **tables))
+
+    def _busy_worker(self):
+        """One that has partitions, a random moment later."""
+        busy = wait_until(lambda: [each for each in self.workers if each.metric("stream_outliers_models")], "work", 180)
+        time.sleep(self._random.uniform(0, 2))
+        return self._random.choice(busy)
+
+    def _replace(self, worker):
+        self.workers[self.workers.index(worker)] = self._start()
+
+    def kill(self):
+        worker = self._busy_worker()
+        worker.stop(signal.SIGKILL)
+        self._replace(worker)
+
+    def leave_and_join(self):
+        worker = self._busy_worker()
+        if worker.stop():
+            raise RuntimeError(f"a worker did not stop cleanly:\n{worker.log.read_text()}")
+        self._replace(worker)
+
+    def freeze(self):
+        """For long enough that others take its partitions, and work on them, before it wakes."""
+        worker = self._busy_worker()
+        worker.process.send_signal(signal.SIGSTOP)
+        time.sleep(self._kafka.session_seconds * self._random.uniform(1.5, 2.5))
+        worker.process.send_signal(signal.SIGCONT)
+
+    def command(self):
+        self._busy_worker()
+        with Cluster(self._kafka) as cluster:
+            control = GroupControl(cluster, PipelineSettings())
+            control.submit(Command(action=next(self._commands)), control.partitions()[:2], wait=0)
+
+    def restart_broker(self):
+        for worker in self.workers:  # one that finds no broker when it starts gives up, by design
+            wait_until(lambda worker=worker: worker.get("/readyz"), "a ready worker", 180)
+        self._broker.stop(signal.SIGKILL)
+        self._broker.start()
+
+
+def run_faults(broker, kafka, faults, rate=600, seed=0):
+    state = topics.state_need(kafka)
+    with Probe(kafka) as probe:
+        probe.create_input(PARTITIONS)
+        topics.provide(probe, state._replace(settings={**state.settings, **EAGER_COMPACTION}))
+    stop = threading.Event()
+    with ExitStack() as stack:
+        feeding = stack.enter_context(ThreadPoolExecutor(1)).submit(feed, kafka, rate, stop)
+        stack.callback(stop.set)
+        mischief = Mischief(broker, kafka, stack, seed)
+        for number, fault in enumerate(faults, 1):
+            fault(mischief)
+            print(f"{number}/{len(faults)} {fault.__name__}", file=sys.stderr, flush=True)
+        stop.set()
+        sent = feeding.result()
+        probe = stack.enter_context(Probe(kafka))
+        for worker in mischief.workers:
+            wait_until(lambda worker=worker: worker.get("/readyz"), "a ready worker", 180)
+        wait_until(probe.saved_everything, "the workers to catch up", 300, pause=0.5)
+        for worker in mischief.workers:
+            worker.process.terminate()
+        codes = [worker.process.wait(90) for worker in mischief.workers]
+        return _judge(probe) | {"messages": sent, "exit_codes": codes, "faults": Counter(f.__name__ for f in faults)}
+
+
+def _judge(probe):
+    alerts, (expected, counts) = probe.alerts(), probe.replayed()
+    written = sum(probe.offsets(probe.partitions(probe.settings.state), "end").values())
+    return compare(alerts, expected) | {
+        "events": len(expected),
+        "repeated_events": len(alerts) - len({event["id"] for event in alerts}),
+        "vectors": counts["vectors"],
+        "rekeyed_twice": counts["duplicates"],
+        "compacted_records": written - len(probe.values(probe.settings.state)),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--rekey", action="store_true", help="spread each key over the partitions, and re-key")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    others = [Mischief.freeze, Mischief.leave_and_join, Mischief.command] * (options.kills // 6)
+    faults = [Mischief.kill] * options.kills + others + [Mischief.restart_broker] * 2
+    random.Random(options.seed).shuffle(faults)
+    with Broker() as broker:
+        kafka = KafkaSettings(brokers=broker.address, rekey=options.rekey, checkpoint_seconds=1.5, session_seconds=3)
+        result = run_faults(broker, kafka, faults, seed=options.seed)
+    print(json.dumps(result, indent=2))
+    sys.exit(bool(result["lost"] or result["invented"] or result["altered"] or result["vectors"] != result["messages"]))
+
+
+if __name__ == "__main__":
+    main()
