@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from stream_outliers.cli.logs import printable
 from stream_outliers.formats.events import Culprit, EpisodeEvent, Event, VectorEvent, encode_lines
+from stream_outliers.web.episodes import at_fault
+from stream_outliers.web.render import number
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -74,20 +76,16 @@ def _columns(*, timed: bool, keyed: bool) -> Callable[[str, str, str, str], str]
 
 def _cells(event: Event) -> tuple[int, str, str, str]:
     if isinstance(event, VectorEvent):
-        return event.row, _number(event.score), _features(event.features), "" if event.outlier else "dim"
+        return event.row, number(event.score), _features(event.features), "" if event.outlier else "dim"
     if not isinstance(event, EpisodeEvent):
         return event.row, "", f"{event.kind.replace('_', ' ')}: {event.message}", "cyan"
     if event.state == "open":
         words = f"EPISODE from row {event.start_row}: {_features(event.features)}"
-        return event.end_row, _number(event.peak), words, "bold red"
+        return event.end_row, number(event.peak), words, "bold red"
     words = f"episode over ({event.reason}): {event.count} flags in rows {event.start_row} to {event.end_row}"
-    return event.end_row, _number(event.peak), words, "green"
+    return event.end_row, number(event.peak), words, "green"
 
 
 def _features(features: list[Culprit]) -> str:
-    shown = [part for part in features[:_FEATURES_SHOWN] if part.share >= features[0].share / 10]
-    return ", ".join(f"{part.feature} {_number(part.observed)} ({_number(part.expected)})" for part in shown)
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    shown = at_fault(features)[:_FEATURES_SHOWN]
+    return ", ".join(f"{part.feature} {number(part.observed)} ({number(part.expected)})" for part in shown)

@@ -20,6 +20,7 @@ from stream_outliers.pipeline.dump import DUMP_START, Replay
 from stream_outliers.pipeline.output import Output
 from stream_outliers.pipeline.pipeline import Pipeline
 from stream_outliers.pipeline.settings import PipelineSettings
+from stream_outliers.web.report import ScanReport
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ _ABOUT_THE_INPUT = {"judged_as_batch": logging.INFO, "field_left_out": logging.I
 @click.option("--time-format", metavar="PATTERN", help='How times are written, such as "%d/%m/%Y %H:%M".')
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.  [default: found]")
 @click.option("--false-alarm-rate", type=float, metavar="RATE", help="Share of normal rows to flag.  [default: 0.001]")
+@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write charts and episodes as HTML.")
 @click.option("--save-model", type=click.Path(dir_okay=False, path_type=Path), help="Save it for `model import`.")
 @click.option("--save-key", metavar="KEY", help="Whose model to save, with --group-by.")
 def command(files: tuple[str, ...], ignore: tuple[str, ...], label: str | None, **options: Any) -> None:
@@ -52,10 +54,11 @@ def command(files: tuple[str, ...], ignore: tuple[str, ...], label: str | None, 
     settings = load_config(options["config"], flags, options["connector"]).pipeline
     reading = msgspec.structs.replace(settings.input, ignore=(*settings.input.ignore, *ignore))
     settings = msgspec.structs.replace(settings, input=reading)
-    _check_paths(files, options["save_model"])
+    _check_paths(files, {"--save-model": options["save_model"], "--report": options["report"]})
     if options["save_model"] and settings.grouped and options["save_key"] is None:
         raise UserError("there is a model for each key; say which to save with --save-key")
     scan = Scan(settings, Display(as_json=options["as_json"]), label, ignore, every_row=options["every_row"])
+    scan.report = ScanReport() if options["report"] else None
     with threadpool_limits(1):
         for path in files:
             with open_source(path) as source:
@@ -63,17 +66,22 @@ def command(files: tuple[str, ...], ignore: tuple[str, ...], label: str | None, 
         scan.finish()
     if options["save_model"]:
         scan.save(options["save_model"], options["save_key"] or "")
+    scan.write_report(options["report"], files)
 
 
-def _check_paths(files: tuple[str, ...], model: Path | None) -> None:
+def _check_paths(files: tuple[str, ...], outputs: dict[str, Path | None]) -> None:
     """Fail now, not after the first files have been scanned."""
-    for path in files:
-        if path != "-":
-            Path(path).stat()
-            if model and model.exists() and model.samefile(path):
-                raise UserError(f"--save-model would overwrite the input {path}")
-    if model:
-        model.parent.stat()
+    taken = {_identity(Path(path)): f"the input {path}" for path in files if path != "-" and Path(path).stat()}
+    for option, output in outputs.items():
+        if output:
+            output.parent.stat()
+            if _identity(output) in taken:
+                raise UserError(f"{option} would overwrite {taken[_identity(output)]}")
+            taken[_identity(output)] = f"the file of {option}"
+
+
+def _identity(path: Path) -> object:
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
 
 
 class Scan:
@@ -88,6 +96,7 @@ class Scan:
         self._last: Pipeline | None = None
         self._columns: set[str] | None = None
         self._first_reject = ""
+        self.report: ScanReport | None = None
 
     def read(self, source: Source) -> None:
         with self._display.progress(source.name) as advance:
@@ -137,6 +146,12 @@ class Scan:
         path.write_bytes(self._last.export(key))
         log.info("saved the model to %s", path)
 
+    def write_report(self, path: Path, files: tuple[str, ...]) -> None:
+        if self.report and self._last:
+            names, grades = [Path(file).name for file in files], self._grades.figures() if self._grades else {}
+            path.write_text(self.report.html(names, self._last.statuses(), self._counts, grades), "utf-8", "replace")
+            log.info("wrote the report to %s", path)
+
     def _compare_columns(self, file: str, names: set[str]) -> None:
         if self._columns is not None and names != self._columns:
             log.warning("%s has other columns than the file before it, and goes on with the same model", file)
@@ -149,6 +164,8 @@ class Scan:
             if self._counts["rejects"] <= _REJECTS_SHOWN:
                 log.warning("%s %d is skipped: %s", place, reject.offset + shift, reject.detail)
         self._counts += output.counts
+        if self.report:
+            self.report.add(output)
         for scored in output.scored if self._grades else ():
             assert self._grades is not None
             self._grades.add(scored)

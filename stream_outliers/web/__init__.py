@@ -1,1 +1,1 @@
-"""What the product serves over HTTP: metrics and health."""
+"""What the product shows: metrics, health, the live page, and the report of a scan."""

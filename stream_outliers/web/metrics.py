@@ -1,8 +1,9 @@
 """A monitor's state as Prometheus metrics. They are put together at each scrape, so a record pays nothing for them."""
 
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import version
-from itertools import islice
+from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -12,7 +13,8 @@ from prometheus_client.utils import floatToGoString
 from stream_outliers.formats.messages import REASONS
 from stream_outliers.kafka.observer import WORKER_COUNTERS
 from stream_outliers.pipeline.output import COUNTERS, ModelStatus
-from stream_outliers.web.monitor import SCORE_BUCKETS, Monitor
+from stream_outliers.web.episodes import OTHERS
+from stream_outliers.web.monitor import SCORE_BUCKETS, Monitor, Watch
 
 PREFIX = "stream_outliers_"
 
@@ -21,20 +23,32 @@ _REFIT_COUNTERS = {
     "refit_failures": "Refits that failed, after which the last model stayed in use.",
     "refit_seconds": "Time spent on refits.",
 }
-_MODEL_GAUGES: dict[str, tuple[str, Callable[[ModelStatus], float]]] = {
-    "threshold": ("The residual energy at which a score is 1.", lambda model: model.status.threshold),
-    "rank": ("Dimensions of the model's subspace.", lambda model: model.status.rank),
-    "features": ("Features that the model knows.", lambda model: model.status.features),
-    "warmup_ratio": ("Progress of the warm-up, from 0 to 1.", lambda model: model.status.warmup),
-    "model_age_vectors": ("Vectors since the model in use took effect.", lambda model: model.status.model_age),
-    "drift": ("Distance from the long-lived reference; above 1 is drift.", lambda model: model.status.drift),
-    "frozen": ("1 while an operator has stopped the learning.", lambda model: model.status.frozen),
-    "episode_open": ("1 while an episode is open.", lambda model: model.episode is not None),
+
+
+class _Gauge(NamedTuple):
+    meaning: str
+    value: Callable[[Watch], float]
+    # Picks the value for all the models past `web.labelled_models`, so that the alert rules cover them too.
+    worst: Callable[[Iterable[float]], float] | None = max
+
+
+_MODEL_GAUGES = {
+    "threshold": _Gauge("The level at which a score is 1.", lambda w: w.model.status.threshold, None),
+    "rank": _Gauge("Dimensions of the model's subspace.", lambda w: w.model.status.rank, None),
+    "features": _Gauge("Features that the model knows.", lambda w: w.model.status.features, None),
+    "warmup_ratio": _Gauge("Progress of the warm-up, from 0 to 1.", lambda w: w.model.status.warmup, min),
+    "model_age_vectors": _Gauge("Vectors since the model in use took effect.", lambda w: w.model.status.model_age),
+    "model_age_seconds": _Gauge("Time for which this process has used the model.", lambda w: time.time() - w.refitted),
+    "overdue_seconds": _Gauge("Time with no usable vector, beyond three steps.", lambda w: w.overdue(time.time())),
+    "delay_seconds": _Gauge("Age of the last vector when it came, beyond three steps.", lambda w: w.delay),
+    "drift": _Gauge("Distance from the long-lived reference; above 1 is drift.", lambda w: w.model.status.drift),
+    "frozen": _Gauge("1 while an operator has stopped the learning.", lambda w: w.model.status.frozen),
+    "episode_open": _Gauge("1 while an episode is open.", lambda w: w.model.episode is not None),
 }
 _TOTAL_GAUGES: dict[str, tuple[str, Callable[[ModelStatus], float]]] = {
     "models": ("Models that this process holds.", lambda _: 1),
     "warming_models": ("Models that are still warming up.", lambda model: model.status.warmup < 1),
-    "open_episodes": ("Episodes that are open.", lambda model: model.episode is not None),
+    "open_episodes": ("Episodes that are open.", lambda model: bool(model.episode) + len(model.later_episodes)),
     "state_bytes": ("Size of all the models' state.", lambda model: model.status.state_bytes),
 }
 
@@ -53,7 +67,7 @@ class _MonitorCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         with self._monitor.lock:
-            families = [*self._counters(), self._scores(), *self._process(), *self._models()]
+            families = [*self._counters(), self._scores(), *self._process(), *self._models(), self._episodes()]
         yield from families
 
     def _counters(self) -> Iterator[Metric]:
@@ -87,11 +101,20 @@ class _MonitorCollector(Collector):
         yield lag
 
     def _models(self) -> Iterator[Metric]:
-        models = [(log, model) for log, view in self._monitor.logs.items() for model in view.models]
+        watches, labelled = self._monitor.watches(), self._monitor.settings.labelled_models
         for name, (meaning, value) in _TOTAL_GAUGES.items():
-            yield GaugeMetricFamily(PREFIX + name, meaning, sum(value(model) for _, model in models))
-        for name, (meaning, value) in _MODEL_GAUGES.items():
-            family = GaugeMetricFamily(PREFIX + name, meaning, labels=["log", "key"])
-            for log, model in islice(models, self._monitor.settings.labelled_models):
-                family.add_metric([log, model.key], value(model))
+            yield GaugeMetricFamily(PREFIX + name, meaning, sum(value(watch.model) for _, watch in watches))
+        for name, gauge in _MODEL_GAUGES.items():
+            family = GaugeMetricFamily(PREFIX + name, gauge.meaning, labels=["log", "key"])
+            for log, watch in watches[:labelled]:
+                family.add_metric([log, watch.model.key], gauge.value(watch))
+            if gauge.worst and len(watches) > labelled:
+                family.add_metric(["", OTHERS], gauge.worst(gauge.value(watch) for _, watch in watches[labelled:]))
             yield family
+
+    def _episodes(self) -> Metric:
+        meaning = "1 while an episode is open, and for a least time; then 0 for a while."
+        family = GaugeMetricFamily(PREFIX + "episode_active", meaning, labels=["log", "key", "features", "historical"])
+        for (*labels, historical), active in self._monitor.episodes.series(time.time()).items():
+            family.add_metric([*labels, str(historical).lower()], active)
+        return family

@@ -1,6 +1,8 @@
 """A read-only HTTP server for metrics, health and pages."""
 
+import ipaddress
 import logging
+import re
 import socket
 import socketserver
 import threading
@@ -12,6 +14,7 @@ from typing import Any
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from stream_outliers.errors import UserError
+from stream_outliers.web.live import live_page
 from stream_outliers.web.metrics import make_registry
 from stream_outliers.web.monitor import Monitor
 
@@ -21,18 +24,18 @@ Response = tuple[int, str, bytes]  # status, content type, body
 Page = Callable[[], Response]
 
 _TEXT = "text/plain; charset=utf-8"
+_LOCAL_HOST = re.compile(r"(([\w-]+\.)*localhost|[\d.]+|\[[\da-f:.]+\])(:\d+)?", re.IGNORECASE)
 
 
 @contextmanager
-def serve(monitor: Monitor, listen: str, pages: Mapping[str, Page] | None = None) -> Iterator[str]:
+def serve(monitor: Monitor, listen: str) -> Iterator[str]:
     """Serves on HOST:PORT until the block ends, and gives its URL. Port 0 takes any free one."""
     registry = make_registry(monitor)
     routes: dict[str, Page] = {
-        "/": lambda: (200, _TEXT, b"/metrics\n/healthz\n/readyz\n"),
+        "/": lambda: (200, "text/html; charset=utf-8", live_page(monitor).encode()),
         "/metrics": lambda: (200, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(registry)),
         "/healthz": lambda: _verdict(monitor.healthy, f"stuck for {monitor.silence:.0f} s"),
         "/readyz": lambda: _verdict(monitor.ready, "not ready: starting, stopping, or waiting for its input"),
-        **(pages or {}),
     }
     host, port = _address(listen)
     try:
@@ -66,6 +69,7 @@ class _Server(socketserver.ThreadingTCPServer):
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.routes = routes
         super().__init__((host, port), _Handler)
+        self.private = ipaddress.ip_address(self.server_address[0]).is_loopback
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         logger.debug("a request failed", exc_info=True)
@@ -76,8 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
     def do_GET(self) -> None:
-        page = self.server.routes.get(self.path.partition("?")[0])
-        status, content_type, body = page() if page else (404, _TEXT, b"not found\n")
+        status, content_type, body = self._answer(self.path.partition("?")[0])
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
@@ -88,6 +91,18 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
     do_HEAD = do_GET
+
+    def _answer(self, path: str) -> Response:
+        if path not in self.server.routes:
+            return 404, _TEXT, b"not found\n"
+        # A web site can point its own name at 127.0.0.1, and so have a visitor's browser read the page for it.
+        if path == "/" and self.server.private and not _LOCAL_HOST.fullmatch(self.headers.get("Host", "localhost")):
+            return 403, _TEXT, b"on loopback, the page is served only to localhost or an IP address\n"
+        try:
+            return self.server.routes[path]()
+        except Exception:
+            logger.exception("%s could not be served", path)
+            return 500, _TEXT, b"failed; see the log\n"
 
     def log_message(self, format: str, *args: Any) -> None:
         """A line for each scrape would drown the log."""
