@@ -127,7 +127,10 @@ class Scan:
             empty = unread if counts["rejects"] else "the input holds no rows"
             raise UserError(f"too few rows to judge: {counts['vectors']}" if counts["vectors"] else empty)
         parts = {
-            "vectors": "rows",
+            "flows": "flows",
+            "late_records": "too late for their window",
+            "wild_records": "with a time far from the rest",
+            "vectors": "windows" if counts["flows"] else "rows",
             "outliers": "flagged",
             "episodes": "episodes",
             "warming_vectors": "not judged during the warm-up",

@@ -12,6 +12,10 @@ def make_decoder(settings: InputSettings, limits: Limits, state: bytes = b"", la
     match settings.format:
         case "json":
             return JsonDecoder(settings, limits, state, label)
+        case "flows":
+            from stream_outliers.formats.flows import FlowDecoder  # protobuf is slow to import
+
+            return FlowDecoder(settings, limits, state, label)
         case "float32":
             if settings.group_by is not None:
                 raise UserError("float32 has no field for input.group_by; use input.group_by_message_key")

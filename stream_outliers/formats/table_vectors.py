@@ -29,12 +29,12 @@ class TableVectors:
         self, file: str, pieces: Iterator[Piece], settings: InputSettings, limits: Limits, label: str | None
     ) -> None:
         self._file, self._settings, self._limits, self._label = file, settings, limits, label
-        tidied = (_tidied(piece) for piece in pieces)
-        first = next((piece for piece in tidied if len(piece.table)), None)
+        tidy = (tidied(piece) for piece in pieces)
+        first = next((piece for piece in tidy if len(piece.table)), None)
         if first is None:
             raise UserError(f"{file} holds no rows")
         self.names: list[str] = first.table.column_names
-        self._pieces, self._named, self._row = chain([first], tidied), first.named, 0
+        self._pieces, self._named, self._row = chain([first], tidy), first.named, 0
         self._columns = choose_columns(file, first, settings, limits, label)
         self._untidy: set[str] = set()
 
@@ -116,7 +116,7 @@ class TableVectors:
             raise UserError(f"{place}: {quoted(cell)} {problem}")
 
 
-def _tidied(piece: Piece) -> Piece:
+def tidied(piece: Piece) -> Piece:
     table = piece.table
     if piece.delimiter is None:
         # One type for all text.

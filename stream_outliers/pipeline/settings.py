@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from stream_outliers.detector.options import Options
+from stream_outliers.features.flow_settings import FlowSettings
 from stream_outliers.features.settings import Positive, Seconds, Size, Table
 from stream_outliers.features.window_settings import WindowSettings
 from stream_outliers.formats.settings import InputSettings, Limits
@@ -35,6 +36,7 @@ class AlertSettings(Table, frozen=True, kw_only=True):
 class PipelineSettings(Table, frozen=True, kw_only=True):
     input: InputSettings = InputSettings()
     windows: WindowSettings = WindowSettings()
+    flows: FlowSettings = FlowSettings()
     detector: Options = msgspec.field(default_factory=Options)
     episodes: EpisodeSettings = EpisodeSettings()
     alerts: AlertSettings = AlertSettings()

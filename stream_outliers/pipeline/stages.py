@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 import msgspec
 
 from stream_outliers.errors import UserError
+from stream_outliers.features.flows import FlowVectors
 from stream_outliers.features.plain import PlainVectors
 from stream_outliers.features.stage import Stage
 from stream_outliers.pipeline.model import Model, SubspaceModel
@@ -13,6 +14,8 @@ from stream_outliers.pipeline.settings import PipelineSettings
 
 def make_stage(settings: PipelineSettings, state: bytes | None = None) -> Stage:
     """A stage given a `state` that its settings no longer fit raises UserError, saying what to do."""
+    if settings.input.format == "flows":
+        return FlowVectors(settings.flows, settings.windows, state)
     return PlainVectors(settings.input.dimensions, state)
 
 

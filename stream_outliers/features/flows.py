@@ -1,0 +1,144 @@
+"""Flow records to one vector a window, and a flagged window back to the addresses and ports behind it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from stream_outliers.detector.verdicts import Contribution
+from stream_outliers.errors import UserError
+from stream_outliers.features.addresses import Words, masked
+from stream_outliers.features.flow_settings import FlowSettings
+from stream_outliers.features.flow_suspects import Habits, Suspect
+from stream_outliers.features.flow_tally import Tally
+from stream_outliers.features.flow_vector import feature_names, natural, vector
+from stream_outliers.features.records import Floats, Ints, Produced, Records
+from stream_outliers.features.stage import Explanation, Stage
+from stream_outliers.features.window_settings import REACH, WindowSettings
+from stream_outliers.features.windows import Closed, Empty, Rows, Step, Windows, WindowState, note
+from stream_outliers.storage import seal, unseal
+
+# Empty windows in a row that are scored. More would teach the model that silence is normal.
+EMPTY_SCORED = 15
+_REVERSED = [2, 3, 0, 1, 6, 7, 4, 5, 8]
+
+
+class _State(msgspec.Struct):
+    settings: FlowSettings
+    windows: WindowState | None = None
+    tallies: dict[int, Tally] = {}
+    habits: Habits = msgspec.field(default_factory=Habits)
+
+
+class FlowVectors(Stage):
+    """Reads the table that `formats.flow_table` makes. A record's time is the end of its flow."""
+
+    def __init__(self, settings: FlowSettings, windows: WindowSettings, state: bytes | None = None) -> None:
+        self._state = _State(settings) if state is None else unseal(state, _State, kind=b"FLOW", version=1)
+        if self._state.settings != settings:
+            raise UserError(
+                "the [flows] settings were others when the stored models learned; "
+                "change them back, or start afresh under a new kafka.group"
+            )
+        self._windows, self._seconds = Windows(windows, self._state.windows), windows.seconds
+        self._names = feature_names(settings.buckets)
+        self.patience = windows.seconds
+
+    def process(self, records: Records) -> Produced:
+        produced = Produced(counts=Counter(flows=len(records)))
+        return self._follow(self._windows.push(records, produced), produced)
+
+    def idle(self, seconds: float, at: Records) -> Produced:
+        produced = Produced(counts=Counter())
+        return self._follow(self._windows.idle(seconds, at, produced), produced)
+
+    def to_bytes(self) -> bytes:
+        return seal(msgspec.structs.replace(self._state, windows=self._windows.state()), kind=b"FLOW", version=1)
+
+    def explain(self, vectors: Records, index: int, features: list[Contribution]) -> Explanation:
+        assert vectors.table is not None
+        settings = self._state.settings
+        suspects = msgspec.msgpack.decode(vectors.table["suspects"][index].as_py(), type=list[Suspect])
+        values = list(dict.fromkeys(suspect.value(settings) for suspect in suspects))
+        signals = natural(features)
+        details: dict[str, object] = {
+            "addresses": [value for value in values if isinstance(value, str)],
+            "ports": [value for value in values if isinstance(value, int)],
+            "signals": msgspec.to_builtins(signals),
+        }
+        return Explanation([suspect.contribution(settings) for suspect in suspects] or signals, details)
+
+    def _follow(self, steps: Iterator[Step], produced: Produced) -> Produced:
+        assert produced.counts is not None
+        state, places, values, suspects = self._state, [], [], []
+        for step in steps:
+            if isinstance(step, Rows):
+                produced.counts["late_flow_bytes"] += self._spread(step)
+                continue
+            for window, tally in self._over(step, produced):
+                tally.settle(state.habits.ledger.hashes)
+                places.append(replace(step.at, times=np.array([window * self._seconds])))
+                values.append(vector(tally, state.settings.buckets))
+                suspects.append(msgspec.msgpack.encode(state.habits.compare(tally.heavy, tally.protocols.sum(axis=0))))
+        if places:
+            closing, table = Records.concatenate(places), pa.table({"suspects": suspects})
+            vectors = replace(closing, values=np.array(values), names=self._names, table=table, derived=True)
+            produced.runs.append(vectors)
+        return produced
+
+    def _over(self, step: Closed | Empty, produced: Produced) -> list[tuple[int, Tally]]:
+        """The windows to score. One in which no flow ended may still hold parts of longer flows."""
+        assert produced.counts is not None
+        tallies = self._state.tallies
+        first, stop = (
+            (step.window, step.window + 1) if isinstance(step, Closed) else (step.first, step.first + step.count)
+        )
+        over = {window: tallies.pop(window) for window in sorted(tallies) if window < stop}
+        over = {window: tally for window, tally in over.items() if window >= first}
+        if isinstance(step, Closed):
+            return list(over.items()) if step.whole else []
+        produced.counts["empty_windows"] += step.count - len(over)
+        scored = range(first, min(stop, first + EMPTY_SCORED - step.before))
+        if step.before <= EMPTY_SCORED < step.before + step.count:
+            message = f"no flow for over {EMPTY_SCORED * self._seconds:g} seconds; scoring goes on with the next one"
+            produced.notes.append(note(step.at, "starved", message))
+        return sorted(({window: Tally() for window in scored} | over).items())
+
+    def _spread(self, rows: Rows) -> int:
+        """Gives each open window its part of each flow. Returns the bytes of the parts that came too late."""
+        words, amounts, origins = _one_way(rows.table, self._state.settings)
+        ends, last = rows.times[origins] / self._seconds, rows.windows[origins]
+        lengths = rows.table["seconds"].to_numpy()[origins] / self._seconds
+        starts = ends - lengths
+        lengths = ends - starts  # as rounded, so that the parts add up
+        first = np.maximum(np.floor(starts).astype(np.int64), np.maximum(rows.first_open, last - REACH))
+        for window in range(first.min(), last.max() + 1):
+            own = np.flatnonzero((first <= window) & (window <= last))
+            if len(own):
+                inside = np.minimum(ends[own], window + 1) - np.maximum(starts[own], window)
+                parts = np.divide(inside, lengths[own], out=np.ones(len(own)), where=lengths[own] > 0)
+                tally = self._state.tallies.get(window) or self._state.tallies.setdefault(window, Tally())
+                tally.add(words[own], amounts[own] * parts[:, None], self._state.habits.ledger.hashes)
+        cut = starts < first
+        return int(np.rint(amounts[cut, 0] * (first - starts)[cut] / lengths[cut]).sum())
+
+
+def _one_way(table: pa.Table, settings: FlowSettings) -> tuple[Words, Floats, Ints]:
+    """The flows as a `Tally` takes them, and the record of each. A record with a reply gives two."""
+
+    def columns(*names: str) -> np.ndarray:
+        return np.column_stack([table[name].to_numpy() for name in names])
+
+    words = np.empty((len(table), 9), np.uint64)
+    words[:, 0:2], words[:, 2:4] = (masked(columns(f"{end}_high", f"{end}_low"), settings) for end in ("src", "dst"))
+    ports = columns("src_port", "dst_port")
+    words[:, [4, 6]], words[:, [5, 7]], words[:, 8] = ports >= 0, np.maximum(ports, 0), table["protocol"].to_numpy()
+    amounts, replies = columns("bytes", "packets", "flows"), columns("reply_bytes", "reply_packets", "flows")
+    origins = np.repeat(np.arange(len(table)), 1 + replies[:, :2].any(axis=1))
+    if len(origins) > len(table):
+        words, amounts, back = words[origins], amounts[origins], np.diff(origins, prepend=-1) == 0
+        words[back], amounts[back] = words[back][:, _REVERSED], replies[origins[back]]
+    return words, amounts, origins
