@@ -27,5 +27,11 @@ def command(config: Path | None, **flags: str | None) -> None:
 
     settings = kafka_config(config, flags)
     show(Finding("ok", "the settings are valid"))
-    if sum(map(show, examine(settings.kafka, settings.pipeline))):
+    if settings.input.format == "promql":
+        from stream_outliers.promql import checkup
+
+        findings = checkup.examine(settings.promql, settings.pipeline)
+    else:
+        findings = examine(settings.kafka, settings.pipeline)
+    if sum(map(show, findings)):
         sys.exit(1)

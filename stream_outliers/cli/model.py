@@ -61,6 +61,11 @@ def _selected(
     from stream_outliers.kafka.steering import Selection
 
     settings = kafka_config(config, flags)
+    if settings.input.format == "promql":
+        from stream_outliers.promql.control import FileControl
+
+        yield Selection(FileControl(settings.promql, settings.pipeline, create=create), key, partition)
+        return
     with Cluster(settings.kafka) as cluster:
         yield Selection(GroupControl(cluster, settings.pipeline, create=create), key, partition)
 

@@ -16,7 +16,8 @@ logger = logging.getLogger(__name__)
 @click.argument("config", type=CONFIG_FILE, required=False)
 @kafka_flags("brokers", "topic", "alerts_topic", "group")
 @click.option("--listen", metavar="HOST:PORT", help="For /metrics, /healthz and /readyz. Default: 127.0.0.1:9464.")
-def command(config: Path | None, listen: str | None, **flags: str | None) -> None:
+@click.option("--once", is_flag=True, help="With the promql connector: catch up with the present, save and stop.")
+def command(config: Path | None, listen: str | None, once: bool, **flags: str | None) -> None:
     """Read vectors from Kafka; write alerts and serve metrics.
 
     For more workers, start the same command again. SIGTERM or Ctrl-C saves and stops; a second one stops at once,
@@ -29,8 +30,17 @@ def command(config: Path | None, listen: str | None, **flags: str | None) -> Non
     from stream_outliers.web.server import serve
 
     settings = kafka_config(config, flags, listen)
+    if once and settings.input.format != "promql":
+        raise click.UsageError("--once is for the promql connector")
     monitor, stop = Monitor(settings.web), _stop_on_signal()
     with threadpool_limits(1), serve(monitor, settings.web.listen) as url:
+        if settings.input.format == "promql":
+            from stream_outliers.cli.display import Display
+            from stream_outliers.promql.poller import run_poller
+
+            logger.info("metrics at %s/metrics", url)
+            run_poller(settings.promql, settings.pipeline, monitor, stop, Display().show, once=once)
+            return
         run_worker(settings.kafka, settings.pipeline, monitor, stop, lambda: logger.info("metrics at %s/metrics", url))
 
 

@@ -15,6 +15,7 @@ from msgspec import inspect
 from stream_outliers.errors import UserError
 from stream_outliers.kafka.settings import KafkaSettings
 from stream_outliers.pipeline.settings import PipelineSettings
+from stream_outliers.promql.settings import PromqlSettings
 from stream_outliers.web.settings import WebSettings
 
 PREFIX = "STREAM_OUTLIERS_"
@@ -25,6 +26,7 @@ _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT(_\d+_(TCP|UDP).*)?$")
 
 class Config(PipelineSettings, frozen=True, kw_only=True):
     kafka: KafkaSettings = msgspec.field(default_factory=KafkaSettings)
+    promql: PromqlSettings = msgspec.field(default_factory=PromqlSettings)
     web: WebSettings = msgspec.field(default_factory=WebSettings)
 
     @property

@@ -4,12 +4,13 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from stream_outliers.features.series_settings import SeriesSettings
 from stream_outliers.features.settings import Positive, Table
 from stream_outliers.formats.flow_settings import FlowMapping
 
 
 class InputSettings(Table, frozen=True, kw_only=True):
-    format: Literal["json", "float32", "flows"] = "json"
+    format: Literal["json", "float32", "flows", "prometheus", "promql", "telegraf"] = "json"
     dimensions: Positive | None = None
     time_field: str | None = None
     time_format: str | None = None
@@ -18,6 +19,7 @@ class InputSettings(Table, frozen=True, kw_only=True):
     group_by: str | None = None
     group_by_message_key: bool = False
     flows: FlowMapping = msgspec.field(default_factory=FlowMapping)
+    series: SeriesSettings = SeriesSettings()
 
     def __post_init__(self) -> None:
         if self.group_by is not None and self.group_by_message_key:

@@ -7,6 +7,8 @@ import msgspec
 from stream_outliers.errors import UserError
 from stream_outliers.features.flows import FlowVectors
 from stream_outliers.features.plain import PlainVectors
+from stream_outliers.features.series import SeriesVectors
+from stream_outliers.features.series_settings import SERIES_FORMATS
 from stream_outliers.features.stage import Stage
 from stream_outliers.pipeline.model import Model, SubspaceModel
 from stream_outliers.pipeline.settings import PipelineSettings
@@ -16,6 +18,8 @@ def make_stage(settings: PipelineSettings, state: bytes | None = None) -> Stage:
     """A stage given a `state` that its settings no longer fit raises UserError, saying what to do."""
     if settings.input.format == "flows":
         return FlowVectors(settings.flows, settings.windows, state)
+    if settings.input.format in SERIES_FORMATS:
+        return SeriesVectors(settings.input.series, settings.windows, settings.limits.features, state)
     return PlainVectors(settings.input.dimensions, state)
 
 

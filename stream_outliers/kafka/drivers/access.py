@@ -20,20 +20,20 @@ _RESERVED = frozenset(
 )
 
 
-def reveal(name: str, value: str | None) -> str | None:
+def reveal(name: str, value: str | None, table: str = "kafka") -> str | None:
     """The text of a setting that may be `${env:NAME}` or `${file:PATH}`."""
     if value is None or not (reference := _REFERENCE.fullmatch(value)):
         return value
     source, place = reference.groups()
     if source == "env":
         if place not in os.environ:
-            raise UserError(f"kafka.{name} names the variable {place}, which is not set")
+            raise UserError(f"{table}.{name} names the variable {place}, which is not set")
         return os.environ[place]
     try:
         return Path(place).read_text(encoding="utf-8-sig").rstrip("\r\n")
     except (OSError, UnicodeError) as error:
         why = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise UserError(f"kafka.{name} names the file {place}, which cannot be read: {why}") from None
+        raise UserError(f"{table}.{name} names the file {place}, which cannot be read: {why}") from None
 
 
 class Access:
