@@ -17,7 +17,7 @@ _TONES = ("bad", "warn", "good")
 def live_page(monitor: Monitor) -> str:
     # Only copies leave the lock, so that drawing does not hold up the scoring.
     with monitor.lock:
-        sightings = sorted(reversed(monitor.episodes.sightings.values()), key=lambda each: each.closed is not None)
+        sightings = sorted(monitor.episodes.sightings.values(), key=lambda each: each.closed is None)[::-1]
         episodes = [_episode(monitor, sighting) for sighting in sightings[:_EPISODES]]
         paging = [each for each in sightings if each.closed is None and not each.historical]
         models = sorted(_models(monitor), key=lambda model: _TONES.index(model.tone))
