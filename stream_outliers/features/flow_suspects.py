@@ -6,7 +6,7 @@ import numpy as np
 from stream_outliers.detector.verdicts import Contribution
 from stream_outliers.features.addresses import address_text
 from stream_outliers.features.flow_settings import FlowSettings
-from stream_outliers.features.flow_tally import HEAVIEST, MEASURES, ROLES, Ledger
+from stream_outliers.features.flow_tally import HEAVIEST, MEASURES, ROLES, Ledger, Tally
 from stream_outliers.features.records import Floats
 
 _MEMORY = 32  # windows
@@ -38,18 +38,17 @@ class Habits(msgspec.Struct):
     """For the keys that are often heavy, a fading mean of each measure and then of its swing about that mean."""
 
     ledger: Ledger = msgspec.field(default_factory=lambda: Ledger.empty(2 * len(MEASURES)))
-    totals: np.ndarray = msgspec.field(default_factory=lambda: np.ones(len(MEASURES)))
     windows: int = 0
 
-    def compare(self, heavy: Ledger, totals: Floats) -> list[Suspect]:
-        """A window's suspects, most changed first. The window is then learned, unless it is empty."""
+    def compare(self, tally: Tally, totals: Floats) -> list[Suspect]:
+        """A window's suspects, most changed first; `totals` are a usual one's. It is then learned, unless empty."""
         width, known = len(MEASURES), self.ledger
-        both = _widened(known, 0, width) + _widened(heavy, 2 * width, 0)
+        both = _widened(known, 0, width) + _widened(tally.heavy, 2 * width, 0)
         usual, swing, observed = np.split(both.amounts, 3, axis=1)
         change = observed - usual
         # A busy host that stops is within two swings of nothing, so a fall is also judged by how little is left.
         allowed = np.minimum(_SWINGS * swing, np.where(change < 0, 0.8 * usual, np.inf))
-        excess = (np.abs(change) - allowed) / self.totals
+        excess = (np.abs(change) - allowed) / totals
         weights = excess.max(axis=1) * _WEIGHTS[both.keys[:, 0]]
         rows = np.argsort(-weights, kind="stable")[:_NAMED]
         rows = rows[weights[rows] >= max(_LEAST, _MINOR * weights.max(initial=0))]
@@ -59,7 +58,7 @@ class Habits(msgspec.Struct):
             role, high, low = both.keys[row].tolist()
             seen, mean = float(observed[row, measure]), float(usual[row, measure])
             suspects.append(Suspect(role, high, low, measure, seen, mean, share))
-        if totals.any():
+        if tally.protocols.any():
             self._learn(both, change, totals)
         return suspects
 
@@ -67,13 +66,12 @@ class Habits(msgspec.Struct):
         self.windows += 1
         rate = 1 / min(self.windows, _MEMORY)
         # A flood teaches no more than an ordinary window can, or its victim would seem to fall for hours afterwards.
-        bound = self.totals if self.windows > _MEMORY else np.inf
+        bound = totals if self.windows > _MEMORY else np.inf
         usual, swing, _ = np.split(both.amounts, 3, axis=1)
         step = np.minimum(change, bound)
         amounts = np.hstack([usual + rate * step, swing + rate * (np.abs(step) - swing)])
         ledger = Ledger(both.keys, both.hashes, amounts)
         self.ledger = ledger[ledger.heaviest(HEAVIEST)]
-        self.totals = np.maximum(self.totals + rate * np.minimum(totals - self.totals, bound), 1)
 
 
 def _widened(ledger: Ledger, before: int, after: int) -> Ledger:

@@ -14,7 +14,7 @@ from stream_outliers.features.addresses import Words, masked
 from stream_outliers.features.flow_settings import FlowSettings
 from stream_outliers.features.flow_suspects import Habits, Suspect
 from stream_outliers.features.flow_tally import Tally
-from stream_outliers.features.flow_vector import feature_names, natural, vector
+from stream_outliers.features.flow_vector import BUCKET, Gauge, feature_names, vector
 from stream_outliers.features.records import Floats, Ints, Produced, Records
 from stream_outliers.features.stage import Explanation, Stage
 from stream_outliers.features.window_settings import REACH, WindowSettings
@@ -30,6 +30,7 @@ class _State(msgspec.Struct):
     settings: FlowSettings
     windows: WindowState | None = None
     tallies: dict[int, Tally] = {}
+    gauge: Gauge = msgspec.field(default_factory=Gauge)
     habits: Habits = msgspec.field(default_factory=Habits)
 
 
@@ -61,9 +62,11 @@ class FlowVectors(Stage):
     def explain(self, vectors: Records, index: int, features: list[Contribution]) -> Explanation:
         assert vectors.table is not None
         settings = self._state.settings
-        suspects = msgspec.msgpack.decode(vectors.table["suspects"][index].as_py(), type=list[Suspect])
+        window = vectors.table.slice(index, 1).to_pylist()[0]
+        suspects = msgspec.msgpack.decode(window["suspects"], type=list[Suspect])
         values = list(dict.fromkeys(suspect.value(settings) for suspect in suspects))
-        signals = natural(features)
+        counted = dict(zip(self._names, zip(window["features"], window["units"], strict=True), strict=True))
+        signals = [_as_counted(part, *counted[part.feature]) for part in features if BUCKET not in part.feature]
         details: dict[str, object] = {
             "addresses": [value for value in values if isinstance(value, str)],
             "ports": [value for value in values if isinstance(value, int)],
@@ -73,7 +76,7 @@ class FlowVectors(Stage):
 
     def _follow(self, steps: Iterator[Step], produced: Produced) -> Produced:
         assert produced.counts is not None
-        state, places, values, suspects = self._state, [], [], []
+        state, places, values, rows = self._state, [], [], []
         for step in steps:
             if isinstance(step, Rows):
                 produced.counts["late_flow_bytes"] += self._spread(step)
@@ -81,10 +84,12 @@ class FlowVectors(Stage):
             for window, tally in self._over(step, produced):
                 tally.settle(state.habits.ledger.hashes)
                 places.append(replace(step.at, times=np.array([window * self._seconds])))
-                values.append(vector(tally, state.settings.buckets))
-                suspects.append(msgspec.msgpack.encode(state.habits.compare(tally.heavy, tally.protocols.sum(axis=0))))
+                suspects = msgspec.msgpack.encode(state.habits.compare(tally, state.gauge.totals))
+                features, units = state.gauge.measure(tally, state.settings.buckets)
+                values.append(vector(features, units, window))
+                rows.append({"suspects": suspects, "features": features, "units": units})
         if places:
-            closing, table = Records.concatenate(places), pa.table({"suspects": suspects})
+            closing, table = Records.concatenate(places), pa.Table.from_pylist(rows)
             vectors = replace(closing, values=np.array(values), names=self._names, table=table, derived=True)
             produced.runs.append(vectors)
         return produced
@@ -124,6 +129,10 @@ class FlowVectors(Stage):
                 tally.add(words[own], amounts[own] * parts[:, None], self._state.habits.ledger.hashes)
         cut = starts < first
         return int(np.rint(amounts[cut, 0] * (first - starts)[cut] / lengths[cut]).sum())
+
+
+def _as_counted(part: Contribution, observed: float, unit: float) -> Contribution:
+    return Contribution(part.feature, observed, max(observed + (part.expected - part.observed) * unit, 0.0), part.share)
 
 
 def _one_way(table: pa.Table, settings: FlowSettings) -> tuple[Words, Floats, Ints]:

@@ -1,4 +1,4 @@
-"""Flow records in protobuf, each after its length as a varint, as goflow2 writes them. Only the mapped fields are read."""
+"""Flow records in protobuf, each after its length as a varint, as goflow2 writes them."""
 
 from collections.abc import Iterator
 from operator import attrgetter

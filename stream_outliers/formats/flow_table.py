@@ -1,4 +1,4 @@
-"""Columns of flow records, under a collector's names and in its spelling, to the one table that the flow stage reads."""
+"""Columns of flow records, as a collector names and spells them, to the table that the flow stage reads."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress

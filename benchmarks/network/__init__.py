@@ -1,0 +1,1 @@
+"""The network connectors: injected attacks, Abilene, speed and memory."""
