@@ -29,7 +29,9 @@ def _encode(value: Any) -> Any:
     raise NotImplementedError(f"cannot store a {type(value).__name__}")
 
 
-def _decode(_: Any, value: Any) -> Any:
+def _decode(shape: Any, value: Any) -> Any:
+    if shape is object:  # such as the details of an episode
+        return value
     array = msgspec.convert(value, _Array)
     return np.frombuffer(array.data, array.dtype).reshape(array.shape).copy()
 
