@@ -151,7 +151,8 @@ class Episodes:
         closeness = -self._tilt * math.log(1 - (1 - self._chance) ** gap) + math.log(1 - self._tilt)
         size = math.log(0.5 + 0.5 * min(score, _LARGE_SCORE) ** _SIZE_POWER / _SIZE_MEAN)
         carried = state.evidence + closeness
-        if carried <= 0 or gap * self._chance > 0.5:  # such a gap is common between false flags
+        # The last is a gap that is common between false flags.
+        if carried <= 0 or gap > (self._settings.longest_gap_rows or math.inf) or gap * self._chance > 0.5:
             carried = 0.0
         if not carried or (closeness < 0 and gap > self._settings.quiet_rows):
             state.suspect = None  # an earlier, lone flag does not date the incident
@@ -175,6 +176,7 @@ class Episodes:
         # A long or a patchy incident must stay quiet for longer, so that it pages once.
         length = episode.end_row - episode.start_row + 1
         rows = max(least, min(length // 2, 10 * least), 10 * length // episode.count)
+        rows = min(rows, self._settings.longest_gap_rows or rows)
         start = max(start, episode.end_row + rows - first_row)
         if start >= stop:
             return []

@@ -14,6 +14,7 @@ from stream_outliers.formats.settings import InputSettings, Limits
 class EpisodeSettings(Table, frozen=True, kw_only=True):
     evidence: Size = 5.0
     quiet_rows: Positive = 30
+    longest_gap_rows: Positive | None = None
     quiet_seconds: Size = 60.0
     silence_seconds: Seconds = 900.0
 
