@@ -2,8 +2,9 @@
 
 import math
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import repeat
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
@@ -32,11 +33,22 @@ class Vector(NamedTuple):
 Cells = tuple[tuple[str, ...] | int, bytes, float, str, float]  # a Vector, without the cost of making one
 
 
+@lru_cache(maxsize=64)
+def packer(width: int) -> Callable[[Sequence[float | None]], bytes]:
+    """It takes any numbers, and is quickest on a tuple of this width with no null."""
+    quickly = struct.Struct(f"{width}d").pack
+
+    def pack_any(numbers: Sequence[float | None]) -> bytes:
+        try:
+            return quickly(*numbers)
+        except struct.error:
+            return np.array(numbers, np.float64).tobytes()
+
+    return pack_any
+
+
 def pack(numbers: Sequence[float | None]) -> bytes:
-    try:
-        return struct.pack(f"{len(numbers)}d", *numbers)
-    except struct.error:  # a null
-        return np.array(numbers, np.float64).tobytes()
+    return packer(len(numbers))(numbers)
 
 
 def read_key(value: object, name: str, limits: Limits) -> str:
@@ -160,9 +172,13 @@ class Shortcut:
         self._decode = msgspec.json.Decoder(shape).decode
 
     def read(self, values: list[bytes]) -> list[Cells]:
-        rows = list(map(msgspec.structs.astuple, map(self._decode, values)))
-        numbers = list(map(pack, map(itemgetter(slice(len(self._columns))), rows)))
+        width = len(self._columns)
+        pack_row, numbers, others = packer(width), [], []
+        # Row by row: the floats of a whole stretch would outgrow the cache and Python's free list.
+        for row in map(msgspec.structs.astuple, map(self._decode, values)):
+            numbers.append(pack_row(row[:width]))
+            others.append(row[width:])
         if self._nothing in numbers:
             return []
-        given = (None if place is None else map(itemgetter(place), rows) for place in self._special)
+        given = (None if place is None else map(itemgetter(place - width), others) for place in self._special)
         return list(zip(repeat(self._columns), numbers, *self._fields.read_special(*given)))

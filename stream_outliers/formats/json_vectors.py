@@ -13,13 +13,13 @@ import pyarrow as pa
 
 from stream_outliers.features.records import Floats, Note, Produced, Records, Reject
 from stream_outliers.formats.decoder import RUN_CELLS, Decoder, Refusal, quoted
-from stream_outliers.formats.json_fields import Cells, Fields, Kind, Shortcut, Vector, pack
+from stream_outliers.formats.json_fields import Cells, Fields, Kind, Shortcut, Vector, pack, packer
 from stream_outliers.formats.messages import Messages
 from stream_outliers.formats.settings import InputSettings, Limits
 from stream_outliers.formats.times import from_epoch
 from stream_outliers.storage import seal, unseal
 
-_NUMBERS = msgspec.json.Decoder(list[float | None])
+_NUMBERS = msgspec.json.Decoder(tuple[float | None, ...])
 _NUMERIC = {float, int, type(None)}
 _MISSES_BEFORE_SHORTCUT = 16
 _STRETCH = 128  # messages that are tried together; one odd message slows only its own stretch
@@ -85,7 +85,7 @@ class JsonDecoder(Decoder):
         with suppress(ValueError, Refusal):
             if values[0][:1] != b"[":
                 return self._shortcut.read(values) if self._shortcut else []
-            numbers = list(map(pack, map(_NUMBERS.decode, values)))
+            numbers = list(map(packer(values[0].count(b",") + 1), map(_NUMBERS.decode, values)))
             if len(set(map(len, numbers))) == 1:
                 width = self._checked(len(numbers[0]) // 8)
                 return list(zip(repeat(width), numbers, repeat(math.nan), repeat(""), repeat(math.nan)))
