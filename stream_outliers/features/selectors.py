@@ -52,6 +52,12 @@ def parse(selector: str) -> tuple[Matcher, ...]:
     return tuple(matchers)
 
 
+def is_selector(query: str) -> bool:
+    """Names may hold a hyphen here, as Telegraf's do, but in a query that is a minus."""
+    whole = _SELECTOR.fullmatch(query)
+    return whole is not None and "-" not in (whole["name"] or "")
+
+
 def name_of(labels: Labels) -> str:
     return labels.get(NAME) or labels.get(QUERY, "")
 

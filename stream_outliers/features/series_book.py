@@ -164,7 +164,8 @@ def distinct_in_order(samples: np.ndarray) -> np.ndarray:
     """By series and time. Of the samples that share both, as an HA pair's do, the least that is a number stays."""
     values = samples["value"]
     samples = samples[np.lexsort((np.where(np.isfinite(values), values, np.inf), samples["time"], samples["series"]))]
-    return samples[(np.diff(samples["series"], prepend=-1) != 0) | (np.diff(samples["time"], prepend=np.nan) != 0)]
+    first: Bools = (np.diff(samples["series"], prepend=-1) != 0) | (np.diff(samples["time"], prepend=np.nan) != 0)
+    return samples[first]
 
 
 def _places(items: list[str], among: list[str]) -> Ints:

@@ -50,7 +50,9 @@ class Answer(msgspec.Struct):
         return len(self.data.result) if self.data else 0
 
 
-_SAMPLE, _LABELS, _ANSWER = (msgspec.json.Decoder(shape) for shape in (_Sample, dict[str, str], Answer))
+_SAMPLE = msgspec.json.Decoder(_Sample)
+_LABELS = msgspec.json.Decoder(dict[str, str])
+_ANSWER = msgspec.json.Decoder(Answer)
 
 
 class AdapterDecoder(SampleDecoder):
@@ -101,7 +103,7 @@ class RangeDecoder(SampleDecoder):
 
 
 def answer(body: bytes) -> Answer:
-    found: Answer = _ANSWER.decode(body)
+    found = _ANSWER.decode(body)
     if found.status != "success" or found.data is None:
         raise Refusal("malformed", f"Prometheus answered: {found.error[:300] or 'no data'}")
     return found

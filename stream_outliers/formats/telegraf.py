@@ -25,7 +25,7 @@ _LINE = re.compile(
 _FIELD = re.compile(rf"({_KEY})=({_NUMBER}|{_TEXT}|[A-Za-z]++)[iu]?+,?+")
 _HEAD = re.compile(rf"((?:[^\\,]++|\\.)++)((?:,{_KEY}=(?:[^\\,]++|\\.)*+)*+)")
 _TAG = re.compile(rf",({_KEY})=((?:[^\\,]++|\\.)*+)")
-_ESCAPE = re.compile(r"\\([ ,=])")
+_ESCAPE = re.compile(r"\\([ ,=\\])")
 
 
 class _Metric(msgspec.Struct, gc=False):

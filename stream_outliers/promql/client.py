@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from stream_outliers.errors import UserError
+from stream_outliers.features.selectors import is_selector
 from stream_outliers.formats.decoder import Refusal
 from stream_outliers.formats.prometheus import LARGEST_ANSWER, Answer, answer
 from stream_outliers.kafka.drivers.access import reveal
@@ -58,7 +59,11 @@ class Client:
     def query(self, name: str, first: int, last: int, step: int) -> Answer:
         """Times are in milliseconds, and `last` is included."""
         settings, where = self._settings, f"Prometheus at {self._settings.url}"
-        form = {"query": settings.queries[name], "start": f"{first / 1000:.3f}", "end": f"{last / 1000:.3f}"}
+        query = settings.queries[name]
+        if is_selector(query):
+            # Prometheus would repeat the last sample for five minutes, and a counter would seem to stand still.
+            query = f"last_over_time({query}[{step}ms])"
+        form = {"query": query, "start": f"{first / 1000:.3f}", "end": f"{last / 1000:.3f}"}
         address, body = f"{settings.url.rstrip('/')}/api/v1/query_range", urlencode(form | {"step": f"{step}ms"})
         request = urllib.request.Request(address, body.encode(), self._headers())
         try:

@@ -12,7 +12,7 @@ Duration = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 class PromqlSettings(Table, frozen=True, kw_only=True):
     url: str = "http://127.0.0.1:9090"
-    queries: dict[str, str] = {}
+    queries: dict[str, str] = msgspec.field(default_factory=dict)
     state: str = "stream-outliers.state"
     backfill_seconds: Duration = 3 * 86_400.0
     delay_seconds: Duration = 30.0
@@ -22,7 +22,7 @@ class PromqlSettings(Table, frozen=True, kw_only=True):
     username: str | None = None
     password: str | None = None
     token: str | None = None
-    headers: dict[str, str] = {}
+    headers: dict[str, str] = msgspec.field(default_factory=dict)
     ca_file: str | None = None
 
     def __post_init__(self) -> None:
