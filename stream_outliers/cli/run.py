@@ -1,13 +1,12 @@
 """`run`: the daemon."""
 
 import logging
-import signal
-import threading
 from pathlib import Path
 
 import click
 
 from stream_outliers.cli.kafka_options import CONFIG_FILE, kafka_config, kafka_flags
+from stream_outliers.cli.signals import stop_on_signal
 
 logger = logging.getLogger(__name__)
 
@@ -23,35 +22,27 @@ def command(config: Path | None, listen: str | None, once: bool, **flags: str | 
     For more workers, start the same command again. SIGTERM or Ctrl-C saves and stops; a second one stops at once,
     which loses nothing either.
     """
-    from threadpoolctl import threadpool_limits
-
-    from stream_outliers.kafka.worker import run_worker
+    from stream_outliers.kafka.worker import run_worker, tuned_process
     from stream_outliers.web.monitor import Monitor
     from stream_outliers.web.server import serve
 
     settings = kafka_config(config, flags, listen)
     if once and settings.input.format != "promql":
         raise click.UsageError("--once is for the promql connector")
-    monitor, stop = Monitor(settings.web), _stop_on_signal()
-    with threadpool_limits(1), serve(monitor, settings.web.listen) as url:
+    monitor, stop = Monitor(settings.web), stop_on_signal()
+    with tuned_process(), serve(monitor, settings.web.listen) as url:
+        where = f"the live page is at {url}/, with metrics at {url}/metrics"
         if settings.input.format == "promql":
             from stream_outliers.cli.display import Display
             from stream_outliers.promql.poller import run_poller
 
-            logger.info("metrics at %s/metrics", url)
+            logger.info(where)
             run_poller(settings.promql, settings.pipeline, monitor, stop, Display().show, once=once)
             return
-        run_worker(settings.kafka, settings.pipeline, monitor, stop, lambda: logger.info("metrics at %s/metrics", url))
-
-
-def _stop_on_signal() -> threading.Event:
-    stop, signals = threading.Event(), (signal.SIGTERM, signal.SIGINT)
-
-    def ask_to_stop(*_: object) -> None:
-        for number in signals:
-            signal.signal(number, signal.SIG_DFL)
-        threading.Thread(target=stop.set).start()  # the interrupted code may hold the event's lock
-
-    for number in signals:
-        signal.signal(number, ask_to_stop)
-    return stop
+        run_worker(
+            settings.kafka,
+            settings.pipeline,
+            monitor,
+            stop,
+            lambda: logger.info(where),
+        )

@@ -21,6 +21,8 @@ from stream_outliers.kafka.settings import KafkaSettings
 
 T = TypeVar("T")
 
+WRITE_BYTES = 16 << 20  # of a large snapshot, the client holds this much at a time
+
 
 class Cluster:
     def __init__(self, settings: KafkaSettings) -> None:
@@ -74,12 +76,21 @@ class Cluster:
     def offset(self, partition: Partition, edge: Literal["start", "end"]) -> int:
         return self.offsets([partition], edge)[partition]
 
-    def write(self, partition: Partition, pairs: Iterable[tuple[bytes, bytes | None]]) -> int:
+    def write(self, partition: Partition, pairs: Iterable[tuple[bytes, bytes | memoryview | None]]) -> int:
         """Writes keys and values, and returns the last one's offset once all are confirmed."""
-        records = [Record(key, value, partition.number) for key, value in pairs]
+        records: list[Record] = []
+        size = 0
+        for key, value in pairs:
+            if size >= WRITE_BYTES:
+                self._send(partition, records, size)
+                records, size = [], 0
+            records.append(Record(key, None if value is None else bytes(value), partition.number))
+            size += len(value or b"")
+        return self._send(partition, records, size)
+
+    def _send(self, partition: Partition, records: list[Record], size: int) -> int:
         # A large snapshot on a slow link is no outage: allow a second more for each megabyte.
-        patience = self.timeout + sum(len(record.value or b"") for record in records) / 1e6
-        return self._producer.send(partition.topic, records).wait(patience)
+        return self._producer.send(partition.topic, records).wait(self.timeout + size / 1e6)
 
     def read(self, partition: Partition, start: int = 0, end: int | None = None) -> Iterator[Messages]:
         """All that the partition still holds of this range, or an error: never a part of it."""

@@ -133,7 +133,7 @@ class Journal:
         return {log: self.logs[log].epoch for log in logs if self.logs[log].owner == owner}
 
     def request(self, logs: list[Partition], command: Command) -> None:
-        chunks: dict[bytes, bytes] = {}
+        chunks: dict[bytes, memoryview] = {}
         keys = split(command.model, f"{command.id}/".encode(), chunks)
         start = self._cluster.offset(self._imports, "end")
         self._cluster.write(self._imports, chunks.items())

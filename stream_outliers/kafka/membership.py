@@ -11,7 +11,7 @@ from stream_outliers.kafka.drivers.base import BrokerError, Driver, Member, Part
 
 logger = logging.getLogger(__name__)
 
-# A worker that has not looked at its assignment for this long is stuck, and leaves its partitions to others.
+# A worker that has shown no life for this long is stuck, and leaves its partitions to others.
 STUCK_SECONDS = 300.0
 
 
@@ -19,7 +19,7 @@ class Membership:
     def __init__(self, driver: Driver, topics: Sequence[str]) -> None:
         self._assigned: frozenset[Partition] | None = None
         self._failure: Exception | None = None
-        self._asked = time.monotonic()
+        self._alive = time.monotonic()
         self._positions: dict[Partition, int] = {}
         self._closing = threading.Event()
         member = driver.member(topics, self._on_assignment)
@@ -28,10 +28,12 @@ class Membership:
 
     def assigned(self) -> frozenset[Partition] | None:
         """None until the group has been joined."""
-        self._asked = time.monotonic()
         if self._failure:
             raise self._failure
         return self._assigned
+
+    def show_life(self) -> None:
+        self._alive = time.monotonic()
 
     def commit(self, partition: Partition, position: int) -> None:
         """For lag tools only: a worker resumes from its snapshot."""
@@ -48,7 +50,7 @@ class Membership:
         try:
             with closing(member):
                 while not self._closing.is_set():
-                    if time.monotonic() - self._asked > STUCK_SECONDS:
+                    if time.monotonic() - self._alive > STUCK_SECONDS:
                         raise BrokerError("the worker was stuck, and left its group")
                     self._poll(member)
                     self._commit(member)

@@ -17,12 +17,15 @@ from stream_outliers.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
 
+STATUSES_A_SECOND = 500  # with more models than this, the metrics on each are renewed less often
+
 
 class Scoring(Task):
     def __init__(self, session: Session, log: Partition, epoch: int) -> None:
         super().__init__(session, log, epoch)
         self._whole = True  # snapshots share no chunk with those of another owner
-        self._last_message = time.monotonic()
+        self._last_message = self._listed_at = time.monotonic()
+        self._statuses: list[ModelStatus] = []
         self._restore()
         for command in self.history.pins:
             if command.offset >= self.pipeline.position:
@@ -63,7 +66,9 @@ class Scoring(Task):
         return self.pipeline.snapshot(everything=whole)
 
     def statuses(self) -> list[ModelStatus]:
-        return self.pipeline.statuses()
+        if time.monotonic() - self._listed_at >= len(self._statuses) / STATUSES_A_SECOND:
+            self._statuses, self._listed_at = self.pipeline.statuses(), time.monotonic()
+        return self._statuses
 
     def upkeep(self, end: int) -> None:
         self._steer()

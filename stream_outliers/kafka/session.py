@@ -9,6 +9,7 @@ from stream_outliers.kafka.journal import Journal
 from stream_outliers.kafka.membership import Membership
 from stream_outliers.kafka.observer import Observer
 from stream_outliers.kafka.outbox import Outbox
+from stream_outliers.kafka.refits import Refits
 from stream_outliers.pipeline.settings import PipelineSettings
 
 
@@ -21,5 +22,5 @@ class Session:
     membership: Membership
     intake: Intake
     outbox: Outbox
-    refits: Executor
+    refits: Refits
     checkpoints: Executor

@@ -33,15 +33,15 @@ class _Manifest(msgspec.Struct):
     index: list[bytes]  # in chunks too: with many models it outgrows a record
 
 
-def _digest(chunk: bytes) -> bytes:
+def _digest(chunk: bytes | memoryview) -> bytes:
     return hashlib.sha256(chunk).hexdigest()[:32].encode()
 
 
-def split(data: bytes, prefix: bytes, chunks: dict[bytes, bytes]) -> list[bytes]:
+def split(data: bytes, prefix: bytes, chunks: dict[bytes, memoryview]) -> list[bytes]:
     """Adds the chunks of `data` to `chunks`, and returns their keys in order."""
     keys = []
     for start in range(0, len(data), CHUNK_BYTES):
-        chunk = data[start : start + CHUNK_BYTES]
+        chunk = memoryview(data)[start : start + CHUNK_BYTES]
         keys.append(prefix + _digest(chunk))
         chunks[keys[-1]] = chunk
     return keys
@@ -113,7 +113,7 @@ class SnapshotStore:
 
     def save(self, position: int, changed: Mapping[str, bytes], names: Iterable[str]) -> int:
         """The first call must bring every part. Returns the bytes written."""
-        chunks: dict[bytes, bytes] = {}
+        chunks: dict[bytes, memoryview] = {}
         index = {
             name: split(changed[name], self._prefix, chunks) if name in changed else self._index[name] for name in names
         }

@@ -88,6 +88,8 @@ class Task(ABC):
         if self._saving and self._saving.done():
             self._finish_checkpoint()
         pause = max(self.session.cluster.settings.checkpoint_seconds, self._last_size / STATE_BYTES_PER_SECOND)
+        # A snapshot waits for its models' refits, and alerts would wait with it.
+        pause *= 2 if self.session.refits.busy else 1
         if self.unsaved and not self._saving and time.monotonic() - self._saved_at >= pause:
             self._start_checkpoint()
 

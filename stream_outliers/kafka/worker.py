@@ -1,5 +1,6 @@
 """The worker: it takes the partitions that its group gives it, feeds them to their tasks, and hands them on."""
 
+import gc
 import logging
 import threading
 import time
@@ -7,7 +8,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
+from threadpoolctl import threadpool_limits
+
 from stream_outliers.kafka import topics
+from stream_outliers.kafka.batching import gather
 from stream_outliers.kafka.cluster import Cluster
 from stream_outliers.kafka.drivers.base import BrokerError, OutOfRangeError, Partition
 from stream_outliers.kafka.intake import Intake
@@ -16,6 +20,7 @@ from stream_outliers.kafka.layout import watch_topics
 from stream_outliers.kafka.membership import Membership
 from stream_outliers.kafka.observer import Observer
 from stream_outliers.kafka.outbox import Outbox
+from stream_outliers.kafka.refits import Refits
 from stream_outliers.kafka.rekeying import Rekeying
 from stream_outliers.kafka.scoring import Scoring
 from stream_outliers.kafka.session import Session
@@ -26,6 +31,18 @@ from stream_outliers.pipeline.settings import PipelineSettings
 logger = logging.getLogger(__name__)
 
 REVIEW_SECONDS = 0.5
+
+
+@contextmanager
+def tuned_process() -> Iterator[None]:
+    """One BLAS thread suits small matrices. A batch's short-lived objects hold no cycles, and are not worth a sweep."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def run_worker(
@@ -76,7 +93,7 @@ def _connect(kafka: KafkaSettings, settings: PipelineSettings, observer: Observe
             stack.enter_context(closing(Membership(cluster.driver, sorted({kafka.topic, kafka.log})))),
             intake,
             Outbox(cluster),
-            refits=stack.enter_context(ThreadPoolExecutor(1, "refit")),
+            refits=stack.enter_context(Refits()),
             checkpoints=stack.enter_context(ThreadPoolExecutor(1, "checkpoint")),
         )
 
@@ -91,12 +108,14 @@ class Worker:
         self._awaited: dict[Partition, float] = {}  # since when we have waited for each one's last owner
         self._ends: dict[Partition, int] = {}
         self._reviewed = self._measured = 0.0
+        self._models = 0
+        session.refits.on_submit = self._show_life
         self._measure_topics()
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
-                batches = self._reader.poll(0.05)
+                batches = gather(self._reader, 0.05, self._models)
             except OutOfRangeError:
                 self._seek()
                 continue
@@ -106,8 +125,8 @@ class Worker:
             if due and self._review():
                 self._seek()
                 continue
-            for messages in batches:
-                self._tasks[Partition(messages.topic, messages.partition)].feed(messages)
+            for log, messages in batches.items():
+                self._tasks[log].feed(messages)
             if due:
                 self._upkeep()
         self._session.observer.beat(ready=False)
@@ -131,8 +150,12 @@ class Worker:
             session.observer.forget(self._tasks.pop(log).name)
         self._release([log for log in self._tasks if log not in assigned])
         self._adopt(assigned - self._tasks.keys())
-        session.observer.beat(ready=self._assigned is not None and not self._awaited)
+        self._show_life()
         return self._tasks != before
+
+    def _show_life(self) -> None:
+        self._session.membership.show_life()
+        self._session.observer.beat(ready=self._assigned is not None and not self._awaited)
 
     def _release(self, logs: list[Partition]) -> None:
         if logs:
@@ -165,10 +188,13 @@ class Worker:
         self._reader.seek({log: task.position for log, task in self._tasks.items()})
 
     def _upkeep(self) -> None:
+        self._models = 0
         for log, task in self._tasks.items():
             task.advance(min(self._reader.position(log), self._ends[log]))
             task.upkeep(self._ends[log])
-            self._session.observer.report(task.name, task.statuses(), max(0, self._ends[log] - task.position))
+            statuses = task.statuses()
+            self._session.observer.report(task.name, statuses, max(0, self._ends[log] - task.position))
+            self._models += len(statuses)
         if time.monotonic() - self._measured > self._kafka.session_seconds:
             self._measure_topics()
 

@@ -11,7 +11,7 @@ MAX_RECORD_BYTES = 64 << 20
 # A fetch waits this long for data. It bounds the delay of a seek, not that of a record.
 FETCH_WAIT_MS = 100
 FETCH_BYTES = 16 << 20
-BATCH_RECORDS = 4096
+BATCH_RECORDS = 1024  # few enough to stay in the processor's cache while they are taken apart
 IDENTITY_BITS = 2**63 - 1  # of a topic's UUID
 
 # What a driver was doing, for its errors. What follows a semicolon is shown only if the right is missing.

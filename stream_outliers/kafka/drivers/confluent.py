@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
+from operator import itemgetter
 from typing import Any, Literal
 
 import confluent_kafka as ck
@@ -268,7 +269,7 @@ class _Reader(_Client):
                 topic,
                 number,
                 offsets=np.fromiter(map(ck.Message.offset, run), np.int64, len(run)),
-                timestamps=np.array([stamp for _, stamp in map(ck.Message.timestamp, run)], np.int64),
+                timestamps=np.fromiter(map(itemgetter(1), map(ck.Message.timestamp, run)), np.int64, len(run)),
                 keys=list(map(ck.Message.key, run)),
                 values=list(map(ck.Message.value, run)),
             )
