@@ -76,6 +76,8 @@ class Fleet:
                 self._sweep(records.take(slice(start, start + 1)), report)
             self._due = due = min(self._due, int(ages[start]) + min(self._idle, self._patience))
             stop = start + max(1, int(np.searchsorted(ages[start:], due)))
+            if not start and stop < len(records) and self._all_stay_awake(codes, keys, ages):
+                stop, due = len(records), -math.inf
             stop = start + self._admit(codes[start:stop], keys, int(ages[start]))
             self._due = due
             order = start + np.argsort(codes[start:stop], kind="stable")
@@ -89,6 +91,17 @@ class Fleet:
                     detail = f"the log has {self._cap} models; raise limits.keys or limits.state_bytes"
                     report.output.rejects += own.refuse("too_many_keys", detail)
             start = stop
+
+    def _all_stay_awake(self, codes: Ints, keys: list[str], ages: Ints) -> bool:
+        """Does every key speak often enough that no sweep among these records would have work?"""
+        order = np.argsort(codes, kind="stable")
+        own, last = ages[order], np.diff(codes[order], append=-1) != 0
+        if (np.where(last, ages[-1], np.roll(own, -1)) - own).max() >= min(self._idle, self._patience):
+            return False
+        firsts = dict(zip(keys, own[np.roll(last, 1)].tolist(), strict=True))
+        return all(
+            firsts.get(key, ages[-1]) < min(m.age + self._idle, m.wakes_at()) for key, m in self.monitors.items()
+        )
 
     def _admit(self, codes: Ints, keys: list[str], age: int) -> int:
         """Add monitors for new keys, in order of arrival. Returns how many records may be processed now."""
