@@ -37,16 +37,17 @@ services:
       timeout: 30s
       retries: 12
 
-  # A generated web shop, with an injected incident every few minutes.
+  # A generated web shop, with an injected incident every two minutes.
   feed:
     <<: *ours
-    command: [demo, --feed, shop]
+    command: [demo, metrics, --feed, shop]
     healthcheck: {disable: true}
 
   # It exits if the feed has not made the topic yet, and is restarted.
   detector:
     <<: *ours
-    command: [run, --topic, shop]
+    command: [run, /etc/pipeline.toml]
+    volumes: ["./pipeline.toml:/etc/pipeline.toml:ro"]
     ports: ["127.0.0.1:9464:9464"]
 
   prometheus:

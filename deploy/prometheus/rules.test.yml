@@ -52,7 +52,8 @@ tests:
       - {series: 'stream_outliers_warmup_ratio{job="j",instance="a",log="t/0"}', values: 0+0.01x80}
       - {series: 'stream_outliers_drift{job="j",instance="a",log="t/0"}', values: 2x30 0.5x50}
       - {series: 'stream_outliers_model_age_seconds{job="j",instance="a",log="t/0"}', values: 300000x80}
-      - {series: 'stream_outliers_model_age_vectors{job="j",instance="a",log="t/0"}', values: 80x80}
+      - {series: 'stream_outliers_model_age_vectors{job="j",instance="a",log="t/0"}', values: 5000x80}
+      - {series: 'stream_outliers_model_age_ratio{job="j",instance="a",log="t/0"}', values: 0.1x80}
       - {series: 'stream_outliers_consumer_lag{job="j",instance="a",log="t/0"}', values: 50x21 90000 60000 20000 50x55}
       - {series: 'stream_outliers_messages_total{job="j",instance="a"}', values: 0+1000x21 0+1000x58}
       - {series: 'stream_outliers_score_count{job="j",instance="a"}', values: 0+1000x21 0+1000x58}
@@ -100,6 +101,7 @@ tests:
       - {series: 'stream_outliers_consumer_lag{job="slow",log="t/0"}', values: 0+5000x70}
       - {series: 'stream_outliers_model_age_seconds{job="stale",key="a"}', values: 172000+60x70}
       - {series: 'stream_outliers_model_age_vectors{job="stale",key="a"}', values: 2880+1x70}
+      - {series: 'stream_outliers_frozen{job="stale",key="a"}', values: 1x70}
       - {series: 'stream_outliers_refits_total{job="failing"}', values: 9x70}
       - {series: 'stream_outliers_refit_failures_total{job="failing"}', values: 0x9 1x60}
       - {series: 'stream_outliers_messages_total{job="bad"}', values: 0+100x70}

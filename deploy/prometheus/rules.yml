@@ -117,9 +117,12 @@ groups:
           runbook: docs/runbook.md#streamoutlierslate
 
       - alert: StreamOutliersStaleModel
+        # Refits grow rarer as a stream grows longer, so age alone proves nothing.
         expr: >-
           min by (job, namespace, log, key) (stream_outliers_model_age_seconds) > 2 * 86400
           and min by (job, namespace, log, key) (stream_outliers_model_age_vectors) > 1000
+          and on (job, namespace, log, key) (stream_outliers_model_age_ratio > 0.25
+            or stream_outliers_model_age_vectors > 2e6 or stream_outliers_frozen == 1)
         labels: {severity: warning}
         annotations:
           summary: "{{ or $labels.key $labels.log }} has not been refitted for {{ $value | humanizeDuration }}"

@@ -38,6 +38,10 @@ _MODEL_GAUGES = {
     "features": _Gauge("Features that the model knows.", lambda w: w.model.status.features, None),
     "warmup_ratio": _Gauge("Progress of the warm-up, from 0 to 1.", lambda w: w.model.status.warmup, min),
     "model_age_vectors": _Gauge("Vectors since the model in use took effect.", lambda w: w.model.status.model_age),
+    "model_age_ratio": _Gauge(
+        "Share of all the model's vectors that came since then.",
+        lambda w: w.model.status.model_age / max(w.model.status.rows, 1),
+    ),
     "model_age_seconds": _Gauge("Time for which this process has used the model.", lambda w: time.time() - w.refitted),
     "overdue_seconds": _Gauge("Time with no usable vector, beyond three steps.", lambda w: w.overdue(time.time())),
     "delay_seconds": _Gauge("Age of the last vector when it came, beyond three steps.", lambda w: w.delay),

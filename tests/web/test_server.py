@@ -1,14 +1,10 @@
+import os
 import re
-import shutil
 import subprocess
-import urllib.error
-import urllib.request
-from pathlib import Path
 
 import msgspec
 import numpy as np
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.rig import Stream
 from stream_outliers.errors import UserError
@@ -19,26 +15,9 @@ from stream_outliers.web import monitor as monitor_module
 from stream_outliers.web.monitor import Monitor
 from stream_outliers.web.server import serve
 from stream_outliers.web.settings import WebSettings
+from tests.web.tools import ROOT, get, program, samples, scrape
 
 AWKWARD_KEY = 'a"} 1\n\\ <b>'
-
-
-def get(url):
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=30) as reply:
-            return reply.status, reply.read().decode()
-    except urllib.error.HTTPError as error:
-        return error.code, error.read().decode()
-
-
-def scrape(monitor):
-    with serve(monitor, "127.0.0.1:0") as url:
-        return get(f"{url}/metrics")[1]
-
-
-def samples(text, name):
-    families = text_string_to_metric_families(text)
-    return [each for family in families for each in family.samples if each.name == f"stream_outliers_{name}"]
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +25,7 @@ def busy():
     monitor = Monitor(WebSettings(labelled_models=3))
     pipeline = Pipeline(msgspec.convert({"input": {"group_by": "host"}}, PipelineSettings), "in")
     values = [*Stream().values(2000, host=AWKWARD_KEY), b"{broken"]
+    values += [msgspec.json.encode(msgspec.json.decode(value) | {"f0": 99}) for value in values[:10]]
     values += [value for host in range(9) for value in Stream().values(1, host=f"h{host}")]
     offsets = np.arange(len(values))
     monitor.report("in/0", [])
@@ -61,7 +41,7 @@ def test_a_scrape_tells_what_happened(busy):
         (found,) = [each.value for each in samples(text, name) if labels.items() <= each.labels.items()]
         return found
 
-    assert (value("vectors_total"), value("rejects_total", reason="malformed"), value("consumer_lag")) == (2009, 1, 42)
+    assert (value("vectors_total"), value("rejects_total", reason="malformed"), value("consumer_lag")) == (2019, 1, 42)
     assert value("score_count") - value("score_bucket", le="1.0") == value("outliers_total") > 0
     assert value("rank", key=AWKWARD_KEY) == statuses[0].status.rank > 0
     assert value("refits_total") == statuses[0].status.refits > 0
@@ -69,16 +49,29 @@ def test_a_scrape_tells_what_happened(busy):
 
 
 def test_promtool_finds_nothing(busy):
-    if not shutil.which("promtool"):
-        pytest.skip("promtool is not on the PATH; it comes with Prometheus")
-    done = subprocess.run(["promtool", "check", "metrics"], input=busy[0], text=True, capture_output=True)
+    done = subprocess.run([program("promtool"), "check", "metrics"], input=busy[0], text=True, capture_output=True)
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
 
 
 def test_the_manual_lists_every_metric_and_no_other(busy):
-    manual = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+    manual = (ROOT / "docs" / "metrics.md").read_text()
     served = set(re.findall(r"^# TYPE stream_outliers_(\w+)", busy[0], re.MULTILINE))
     assert set(re.findall(r"^\| `(\w+)`", manual, re.MULTILINE)) == served
+
+
+def test_the_names_types_and_labels_are_the_golden_ones(busy):
+    """After a deliberate change, run this with UPDATE_GOLDEN=1."""
+    lines = [line for line in busy[0].splitlines() if re.match(r"(# TYPE )?stream_outliers_", line)]
+    bare = [line if line[0] == "#" else re.sub(r'="(\\.|[^"\\])*"', "", line.rpartition(" ")[0]) for line in lines]
+    shape, golden = "\n".join(dict.fromkeys(bare)) + "\n", ROOT / "tests" / "web" / "golden.txt"
+    if os.environ.get("UPDATE_GOLDEN"):
+        golden.write_text(shape)
+    assert shape == golden.read_text()
+
+
+def test_models_past_the_cap_share_one_series_with_the_worst_value(busy):
+    warmup = {each.labels["key"]: each.value for each in samples(busy[0], "warmup_ratio")}
+    assert len(warmup) == 4 and warmup["(others)"] == min(model.status.warmup for model in busy[1][3:]) < 1
 
 
 def test_refits_count_from_when_a_log_was_taken_over(busy):
@@ -112,3 +105,10 @@ def test_an_address_that_cannot_be_used_is_named():
         for listen, words in [(url.removeprefix("http://"), "in use"), ("localhost", "HOST:PORT"), (":99999", "HOST")]:
             with pytest.raises(UserError, match=words), serve(Monitor(), listen):
                 pass
+
+
+def test_on_loopback_the_page_is_not_served_under_another_name():
+    with serve(Monitor(), "127.0.0.1:0") as url:
+        hosts = ["localhost:9464", "127.0.0.1", "[::1]:80", "shop.example", "127.0.0.1.example"]
+        assert [get(url, Host=host)[0] for host in hosts] == [200, 200, 200, 403, 403]
+        assert get(f"{url}/metrics", Host="shop.example")[0] == 200
