@@ -102,7 +102,7 @@ def test_the_demo_goes_through_kafka(broker):
 
 def test_a_wrong_address_or_topic_is_one_line(kafka, driver, monkeypatch):
     monkeypatch.setenv("STREAM_OUTLIERS_KAFKA_DRIVER", driver)
-    monkeypatch.setattr("stream_outliers.cli.run._stop_on_signal", threading.Event)
+    monkeypatch.setattr("stream_outliers.cli.run.stop_on_signal", threading.Event)
     closed = f"127.0.0.1:{free_ports(1)[0]}"
     for settings, words, patience in [
         (kafka, f"has no topic {kafka.topic}", "10"),
