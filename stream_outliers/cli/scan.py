@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from stream_outliers.cli.display import Display
 from stream_outliers.cli.grading import Grades
+from stream_outliers.cli.ranking import Ranking
 from stream_outliers.cli.settings import load_config
 from stream_outliers.errors import UserError
 from stream_outliers.formats.events import Event, NoticeEvent
@@ -41,6 +42,7 @@ _ABOUT_THE_INPUT = {"judged_as_batch": logging.INFO, "field_left_out": logging.I
 @click.option("--time-format", metavar="PATTERN", help='How times are written, such as "%d/%m/%Y %H:%M".')
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.  [default: found]")
 @click.option("--false-alarm-rate", type=float, metavar="RATE", help="Share of normal rows to flag.  [default: 0.001]")
+@click.option("--trusted", metavar="FILE", help="For ratings: users known to be genuine, one id a line.")
 @click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write charts and episodes as HTML.")
 @click.option("--save-model", type=click.Path(dir_okay=False, path_type=Path), help="Save it for `model import`.")
 @click.option("--save-key", metavar="KEY", help="Whose model to save, with --group-by.")
@@ -51,6 +53,7 @@ def command(files: tuple[str, ...], ignore: tuple[str, ...], label: str | None, 
     """
     flags = {f"input.{name}": options[name] for name in ("group_by", "time_field", "time_format", "decimal")}
     flags["detector.false_alarm_rate"] = options["false_alarm_rate"]
+    flags["ratings.trusted_file"] = options["trusted"]
     settings = load_config(options["config"], flags, options["connector"]).pipeline
     reading = msgspec.structs.replace(settings.input, ignore=(*settings.input.ignore, *ignore))
     settings = msgspec.structs.replace(settings, input=reading)
@@ -91,6 +94,7 @@ class Scan:
         self._settings, self._display, self._every_row = settings, display, every_row
         self._label, self._ignore = label, ignore
         self._grades = Grades() if label is not None else None
+        self._ranking = Ranking()
         self._counts: Counter[str] = Counter()
         self._stream: tuple[FileReader, Pipeline] | None = None  # of the files that are not dumps
         self._last: Pipeline | None = None
@@ -123,14 +127,18 @@ class Scan:
         counts = self._counts
         judged = counts["vectors"] - counts["warming_vectors"] - counts["unscored_vectors"]
         if self._stream and not judged:
+            rows = counts["ratings"] or counts["vectors"]
             unread = f"no line could be read as a record; the first: {self._first_reject}"
             empty = unread if counts["rejects"] else "the input holds no rows"
-            raise UserError(f"too few rows to judge: {counts['vectors']}" if counts["vectors"] else empty)
+            raise UserError(f"too few rows to judge: {rows}" if rows else empty)
         parts = {
             "flows": "flows",
+            "ratings": "ratings",
+            "likes": "of them likes with no value",
+            "withdrawals": "of them withdrawals",
             "late_records": "too late for their window",
             "wild_records": "with a time far from the rest",
-            "vectors": "windows" if counts["flows"] else "rows",
+            "vectors": "windows" if counts["flows"] else "looks at users" if counts["ratings"] else "rows",
             "outliers": "flagged",
             "episodes": "episodes",
             "warming_vectors": "not judged during the warm-up",
@@ -143,6 +151,8 @@ class Scan:
         log.info(", ".join(f"{count:,} {parts[name]}" for name, count in shown.items()), extra={"fields": shown})
         if self._grades:
             log.info(self._grades.describe(), extra={"fields": self._grades.figures()})
+        for line in self._ranking.lines() if counts["ratings"] else ():
+            log.info("%s", line)
 
     def save(self, path: Path, key: str) -> None:
         assert self._last is not None
@@ -167,6 +177,8 @@ class Scan:
             if self._counts["rejects"] <= _REJECTS_SHOWN:
                 log.warning("%s %d is skipped: %s", place, reject.offset + shift, reject.detail)
         self._counts += output.counts
+        if self._counts["ratings"]:
+            self._ranking.add(output.events)
         if self.report:
             self.report.add(output)
         for scored in output.scored if self._grades else ():

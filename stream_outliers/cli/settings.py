@@ -48,9 +48,10 @@ def load_config(
         if value is not None:
             _put(tables, key, value)
     try:
-        return msgspec.convert(tables, Config, strict=False)
+        config = msgspec.convert(tables, Config, strict=False)
     except msgspec.ValidationError as error:
         raise UserError(_explain(str(error))) from None
+    return msgspec.structs.replace(config, ratings=config.ratings.with_file_read())
 
 
 def connectors() -> dict[str, Path]:

@@ -24,6 +24,10 @@ def make_decoder(settings: InputSettings, limits: Limits, state: bytes = b"", la
             return RangeDecoder(settings, limits, label)
         case "telegraf":
             return TelegrafDecoder(settings, limits, label)
+        case "ratings":
+            from stream_outliers.formats.ratings import RatingDecoder  # scipy is slow to import
+
+            return RatingDecoder(settings, limits, label)
         case "float32":
             if settings.group_by is not None:
                 raise UserError("float32 has no field for input.group_by; use input.group_by_message_key")

@@ -46,7 +46,7 @@ def choose_columns(file: str, piece: Piece, settings: InputSettings, limits: Lim
     aside = {*settings.ignore, *wanted.values()}
     sample = piece.table.slice(0, max(50, _SAMPLE_CELLS // len(names)))
     free = {name: column for name, column in zip(names, sample.columns, strict=True) if name not in aside}
-    columns = Columns(settings.decimal or _decimal_mark(file, free, piece.delimiter), time=settings.time_field or None)
+    columns = Columns(settings.decimal or decimal_mark(file, free, piece.delimiter), time=settings.time_field or None)
     columns.left_out = {name: "ignored" for name in names if name in settings.ignore and name not in wanted.values()}
     for name, column in free.items():
         if reason := _why_not_a_feature(name, column, columns.decimal, as_text=piece.delimiter is not None):
@@ -74,7 +74,7 @@ def joined(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     return pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string())
 
 
-def _decimal_mark(file: str, columns: dict[str, pa.ChunkedArray], delimiter: str | None) -> str:
+def decimal_mark(file: str, columns: dict[str, pa.ChunkedArray], delimiter: str | None) -> str:
     cells = joined([column for column in columns.values() if column.type == pa.string()])
     if delimiter != ";" and read_plain(cells, ".") is not None:
         return "."
@@ -120,14 +120,9 @@ def _choose_time(file: str, table: pa.Table, columns: Columns, settings: InputSe
             candidates.append(first)
     for name in candidates:
         column, pattern = table[name], settings.time_format
-        if column.type == pa.string() and pattern is None and read_numbers(column[:100], columns.decimal)[1].any():
-            fitting = patterns_that_fit(column)
-            if len(fitting) > 1:
-                either = " or ".join(f'--time-format "{pattern}"' for pattern in fitting)
-                example = quoted(column.drop_null()[0].as_py())
-                raise UserError(f"{file}: dates such as {example} in {quoted(name)} are ambiguous; give {either}")
-            pattern = fitting[0] if fitting else None
-        elif not (column.type == pa.string() or is_temporal(column) or any(t(column.type) for t in _NUMERIC_TYPES)):
+        if column.type == pa.string():
+            pattern = pattern or time_pattern(file, name, column, columns.decimal)
+        elif not (is_temporal(column) or any(t(column.type) for t in _NUMERIC_TYPES)):
             if settings.time_field:
                 raise UserError(f"{file}: the column {quoted(name)} is of type {column.type}, and holds no times")
             continue
@@ -143,6 +138,18 @@ def _choose_time(file: str, table: pa.Table, columns: Columns, settings: InputSe
             else:
                 columns.time, columns.time_format = name, pattern
             return
+
+
+def time_pattern(file: str, name: str, column: pa.ChunkedArray, decimal: str) -> str | None:
+    """How a column's dates are written; None for numbers and ISO 8601."""
+    if column.type != pa.string() or not read_numbers(column[:100], decimal)[1].any():
+        return None
+    fitting = patterns_that_fit(column)
+    if len(fitting) > 1:
+        either = " or ".join(f'--time-format "{pattern}"' for pattern in fitting)
+        example = quoted(column.drop_null()[0].as_py())
+        raise UserError(f"{file}: dates such as {example} in {quoted(name)} are ambiguous; give {either}")
+    return fitting[0] if fitting else None
 
 
 def _counts_epoch_time(column: pa.ChunkedArray, decimal: str) -> bool:

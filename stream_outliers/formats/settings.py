@@ -7,10 +7,11 @@ import msgspec
 from stream_outliers.features.series_settings import SeriesSettings
 from stream_outliers.features.settings import Positive, Table
 from stream_outliers.formats.flow_settings import FlowMapping
+from stream_outliers.formats.rating_settings import RatingFields
 
 
 class InputSettings(Table, frozen=True, kw_only=True):
-    format: Literal["json", "float32", "flows", "prometheus", "promql", "telegraf"] = "json"
+    format: Literal["json", "float32", "flows", "prometheus", "promql", "telegraf", "ratings"] = "json"
     dimensions: Positive | None = None
     time_field: str | None = None
     time_format: str | None = None
@@ -19,6 +20,7 @@ class InputSettings(Table, frozen=True, kw_only=True):
     group_by: str | None = None
     group_by_message_key: bool = False
     flows: FlowMapping = msgspec.field(default_factory=FlowMapping)
+    ratings: RatingFields = RatingFields()
     series: SeriesSettings = SeriesSettings()
 
     def __post_init__(self) -> None:

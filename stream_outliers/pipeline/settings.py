@@ -9,6 +9,7 @@ from stream_outliers.features.flow_settings import FlowSettings
 from stream_outliers.features.settings import Positive, Seconds, Size, Table
 from stream_outliers.features.window_settings import WindowSettings
 from stream_outliers.formats.settings import InputSettings, Limits
+from stream_outliers.raters.settings import RaterSettings
 
 
 class EpisodeSettings(Table, frozen=True, kw_only=True):
@@ -38,6 +39,7 @@ class PipelineSettings(Table, frozen=True, kw_only=True):
     input: InputSettings = InputSettings()
     windows: WindowSettings = WindowSettings()
     flows: FlowSettings = FlowSettings()
+    ratings: RaterSettings = RaterSettings()
     detector: Options = msgspec.field(default_factory=Options)
     episodes: EpisodeSettings = EpisodeSettings()
     alerts: AlertSettings = AlertSettings()

@@ -20,11 +20,19 @@ def make_stage(settings: PipelineSettings, state: bytes | None = None) -> Stage:
         return FlowVectors(settings.flows, settings.windows, state)
     if settings.input.format in SERIES_FORMATS:
         return SeriesVectors(settings.input.series, settings.windows, settings.limits.features, state)
+    if settings.input.format == "ratings":
+        from stream_outliers.pipeline.raters import RatingStage  # scipy is slow to import
+
+        return RatingStage(settings.ratings, state)
     return PlainVectors(settings.input.dimensions, state)
 
 
 def make_model(settings: PipelineSettings, budget: int, state: bytes | None, executor: Executor | None) -> Model:
     """`budget` is this model's share of the log's bytes."""
+    if settings.input.format == "ratings":
+        from stream_outliers.pipeline.raters import RaterModel
+
+        return RaterModel(settings.ratings, settings.detector, budget, state)
     options = msgspec.structs.replace(settings.detector, memory_bytes=min(settings.detector.memory_bytes, budget))
     return SubspaceModel(options, state, executor)
 
