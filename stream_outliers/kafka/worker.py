@@ -20,6 +20,7 @@ from stream_outliers.kafka.layout import watch_topics
 from stream_outliers.kafka.membership import Membership
 from stream_outliers.kafka.observer import Observer
 from stream_outliers.kafka.outbox import Outbox
+from stream_outliers.kafka.pacing import PacedReader
 from stream_outliers.kafka.refits import Refits
 from stream_outliers.kafka.rekeying import Rekeying
 from stream_outliers.kafka.scoring import Scoring
@@ -102,7 +103,7 @@ class Worker:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._kafka = session.cluster.settings
-        self._reader = session.cluster.new_reader()
+        self._reader = PacedReader(session, session.cluster.new_reader())
         self._tasks: dict[Partition, Task] = {}
         self._assigned: frozenset[Partition] | None = None
         self._awaited: dict[Partition, float] = {}  # since when we have waited for each one's last owner
@@ -125,7 +126,7 @@ class Worker:
             if due and self._review():
                 self._seek()
                 continue
-            for log, messages in batches.items():
+            for log, messages in self._reader.abreast(batches, self._ends):
                 self._tasks[log].feed(messages)
             if due:
                 self._upkeep()
