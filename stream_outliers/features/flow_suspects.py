@@ -13,7 +13,7 @@ _MEMORY = 32  # windows
 _NAMED = 8
 _SWINGS = 2.0  # a change counts once it passes this many of the key's usual swings
 _LEAST = 0.02  # of a usual window's total
-_MINOR = 0.1  # of the largest change
+_MINOR = 0.15  # of the largest change
 _WEIGHTS = np.array([1, 1, 0.5, 0.5])  # an address is what one acts on, so it goes before a port with the same change
 
 

@@ -11,8 +11,8 @@ _MEMORY = 64  # windows
 # The detector weighs each feature by its own noise, so one packet of a rare protocol would outweigh a flood.
 # Seeded noise of this size, in units, is added to every feature: a smaller change is then no news.
 _FLOOR = 0.05
-_ENTROPY_UNIT, _LOG_UNIT = 4.0, 1 / 3
-_NOTHING = 1e-3  # of the usual total; it keeps the logarithm of an empty window finite
+_ENTROPY_UNIT = 4.0  # bits
+_NOTHING = 0.01  # of the usual total; it keeps the features of an empty window finite
 
 
 def feature_names(buckets: int) -> tuple[str, ...]:
@@ -20,6 +20,7 @@ def feature_names(buckets: int) -> tuple[str, ...]:
         *MEASURES,
         *(f"distinct {role}" for role in ROLES),
         *(f"log of {measure}" for measure in MEASURES),
+        "lull",
         *(f"{role} entropy of {measure}" for role in ROLES for measure in MEASURES),
         *(f"{protocol} {measure}" for protocol in PROTOCOLS for measure in MEASURES),
         *(f"busiest {role} {measure}" for role in ROLES for measure in MEASURES),
@@ -30,8 +31,8 @@ def feature_names(buckets: int) -> tuple[str, ...]:
 class Gauge(msgspec.Struct):
     """Counts are measured in usual windows, so that a flood is large on any network, by day or by night.
 
-    They stay linear, as a flood would vanish in a logarithm. The logarithms of the totals are there for the opposite:
-    a fall to nothing, and a climb so slow that the usual window follows it.
+    They stay linear, as a flood would vanish in a logarithm. The logarithms of the totals show a climb so slow that the
+    usual window follows it. The lull, how many times fewer flows there are than usual, makes an outage as large.
     """
 
     usual: np.ndarray = msgspec.field(default_factory=lambda: np.ones(len(MEASURES) + len(ROLES)))
@@ -54,8 +55,9 @@ class Gauge(msgspec.Struct):
         entropy = -np.vecdot(shares, np.log2(shares, where=shares > 0, out=np.zeros_like(shares))).ravel()
         spread = np.add.reduceat(cells, np.arange(buckets) * CELLS // buckets, axis=2).transpose(0, 2, 1)
         counts = np.concatenate([tally.protocols, cells.max(axis=2), spread.reshape(-1, len(MEASURES))])
-        features = np.concatenate([sizes, np.log(totals + _NOTHING * self.totals), entropy, counts.ravel()])
-        fixed = [_LOG_UNIT] * len(totals) + [_ENTROPY_UNIT] * len(entropy)
+        least = totals + np.maximum(_NOTHING * self.totals, 1)
+        features = np.concatenate([sizes, np.log(least), [self.totals[-1] / least[-1]], entropy, counts.ravel()])
+        fixed = [1.0] * (len(totals) + 1) + [_ENTROPY_UNIT] * len(entropy)
         units = np.concatenate([self.usual, fixed, np.tile(self.totals, len(counts))])
         if totals.any():
             self.windows += 1

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from stream_outliers.features.records import Produced, Reason
 from stream_outliers.formats.messages import Messages
-from stream_outliers.formats.source import Source
+from stream_outliers.formats.source import BLOCK_BYTES, Source
 
 # The most cells in one run of records, so that sparse input cannot blow up into one huge matrix.
 RUN_CELLS = 2**22
@@ -19,6 +19,8 @@ class Refusal(Exception):
 class Decoder(ABC):
     """Turns messages into records. What it yields must not depend on how the messages are cut into batches."""
 
+    block_bytes = BLOCK_BYTES  # of a file, read at a time
+
     @abstractmethod
     def decode(self, messages: Messages) -> Produced:
         """Tombstones and oversized messages are gone already. A message gives records or one reject, never both."""
@@ -26,6 +28,10 @@ class Decoder(ABC):
     def to_bytes(self) -> bytes:
         """What it has learned from the log, if anything."""
         return b""
+
+    def decode_lines(self, block: bytes, first_offset: int) -> Produced | None:
+        """A quicker way to what `decode` gives for a block in which each line is a message. None if there is none."""
+        return None
 
     def read_file(self, source: Source) -> Iterator[Produced] | None:
         """Records from a file of a layout of its own, offsets counting from 0. None if each line is a message."""

@@ -93,10 +93,14 @@ class FileReader:
 
     def _lines(self, source: Source) -> Iterator[Produced]:
         most, labelled = self._limits.message_bytes, self._label is None
-        for block in source.blocks():
+        for block in source.blocks(self._decoder.block_bytes):
             if self._offset == self.first_offset and _OPEN_DOCUMENT.match(block):
                 mend = "put one record on each line, as `jq -c '.[]'` does"
                 raise UserError(f"{source.name} is one JSON document spread over lines; {mend}")
+            if len(block) <= most and (quick := self._decoder.decode_lines(block, self._offset)):
+                self._offset += block.count(b"\n", 0, -1) + 1
+                yield quick
+                continue
             lines = list(map(bytes.strip, block.removesuffix(b"\n").split(b"\n")))
             sizes, offsets = np.array(list(map(len, lines))), np.arange(self._offset, self._offset + len(lines))
             self._offset += len(lines)

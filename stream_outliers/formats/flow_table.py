@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import repeat
 from socket import AF_INET, AF_INET6, inet_pton
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_outliers.features.addresses import ABSENT, IPV4, NUMBERED
+from stream_outliers.features.addresses import ABSENT, IPV4, NUMBERED, Words
 from stream_outliers.features.records import Floats, Ints, Reason, Records
 from stream_outliers.formats.decoder import Refusal, quoted
 from stream_outliers.formats.flow_settings import PARTS
@@ -117,16 +118,17 @@ class FlowTable:
         return times
 
     def _protocols(self, name: str) -> Floats:
-        names, codes = _distinct(self._columns[name])
+        texts, codes = _distinct(self._columns[name])
+        names = tidy(texts).to_pylist()
         kinds = [_PROTOCOLS.get(text.lower().removesuffix(".0"), _OTHER) if text else np.nan for text in names]
         return np.array(kinds, float)[codes]
 
-    def _addresses(self, part: str) -> np.ndarray:
+    def _addresses(self, part: str) -> Words:
         words = np.zeros((self._rows, 2), np.uint64)
         for name in self._mapping.names(part):
             if name in self._columns:
                 texts, codes = _distinct(self._columns[name])
-                found = np.frombuffer(b"".join(map(_packed, texts)), ">u8").astype(np.uint64).reshape(-1, 2)
+                found = _words(texts)
                 self._refuse(name, (~found == 0).all(axis=1)[codes], "malformed", "is not an IP address")
                 words = np.where((words[:, :1] | words[:, 1:]) != 0, words, found[codes])
         return words.T
@@ -151,9 +153,22 @@ def _text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return tidy(column.cast(pa.string()))
 
 
-def _distinct(column: pa.ChunkedArray) -> tuple[list[str], Ints]:
+def _distinct(column: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
     encoded = column.cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
-    return tidy(encoded.dictionary).fill_null("").to_numpy(zero_copy_only=False).tolist(), encoded.indices.to_numpy()
+    return encoded.dictionary, encoded.indices.to_numpy()
+
+
+def _words(texts: pa.Array) -> Words:
+    packed, long = np.empty((len(texts), 16), np.uint8), np.asarray(pc.match_substring(texts, ":"))
+    cells = texts.to_numpy(zero_copy_only=False)
+    packed[:, : len(IPV4)] = list(IPV4)
+    try:
+        for family, size, own in ((AF_INET, 4, ~long), (AF_INET6, 16, long)):
+            joined = b"".join(map(inet_pton, repeat(family), cells[own].tolist()))
+            packed[own, -size:] = np.frombuffer(joined, np.uint8).reshape(-1, size)
+    except (OSError, ValueError):
+        packed = np.frombuffer(b"".join(map(_packed, tidy(texts).fill_null("").to_pylist())), np.uint8).reshape(-1, 16)
+    return packed.view(">u8").astype(np.uint64)
 
 
 def _packed(text: str) -> bytes:

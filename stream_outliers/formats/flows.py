@@ -1,18 +1,20 @@
 """Messages that hold flow records: JSON objects, protobuf, or lines of a table whose header came earlier in the log."""
 
 import csv
+import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
+from operator import attrgetter
 from typing import Any, cast
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from stream_outliers.errors import UserError
-from stream_outliers.features.records import Produced, Reject
+from stream_outliers.features.records import Ints, Produced, Reject
 from stream_outliers.formats.decoder import Decoder, Refusal
 from stream_outliers.formats.flow_files import NOT_FLOWS, ZEEK_HEADER, flow_tables
 from stream_outliers.formats.flow_protobuf import ProtobufFlows, framed_messages, is_framed
@@ -30,6 +32,8 @@ class _Header(msgspec.Struct):
 
 
 class FlowDecoder(Decoder):
+    block_bytes = 2**23
+
     def __init__(self, settings: InputSettings, limits: Limits, state: bytes = b"", label: str | None = None) -> None:
         if label is not None:
             raise UserError("--label grades rows, and flows are judged by the window; leave it out")
@@ -43,7 +47,9 @@ class FlowDecoder(Decoder):
         self._shape = msgspec.defstruct(
             "Flow", [(name, cast(type, Scalar), None) for name in rename], rename=rename, gc=False
         )
-        self._flat = msgspec.json.Decoder(self._shape).decode
+        self._flat = msgspec.json.Decoder(self._shape)
+        mapping = settings.flows
+        self._names = {*mapping.names("src_addr"), *mapping.names("dst_addr"), *mapping.skip, settings.group_by}
 
     def to_bytes(self) -> bytes:
         return msgspec.json.encode(self._header)
@@ -51,16 +57,30 @@ class FlowDecoder(Decoder):
     def decode(self, messages: Messages) -> Produced:
         values, produced = cast(list[bytes], messages.values), Produced()
         try:
-            flows, counts = list(map(self._flat, values)), np.ones(len(values), np.int64)
+            flows, counts = list(map(self._flat.decode, values)), np.ones(len(values), np.int64)
         except (ValueError, RecursionError):
             each = [self._message(*pair, produced) for pair in zip(values, messages.offsets.tolist(), strict=True)]
             flows, counts = list(chain.from_iterable(each)), np.array(list(map(len, each)), np.int64)
-        if not flows:
-            return produced
-        cells = zip(self._fields, zip(*map(astuple, flows), strict=True), strict=False)
-        columns = {name: column for name, own in cells if (column := _column(own)).null_count < len(flows)}
+        return self._records(flows, messages.offsets, counts, produced) if flows else produced
+
+    def decode_lines(self, block: bytes, first_offset: int) -> Produced | None:
+        try:
+            flows = self._flat.decode_lines(block)
+        except (ValueError, RecursionError):
+            return None
+        if len(flows) != block.count(b"\n", 0, -1) + 1:
+            return None
+        return self._records(flows, first_offset + np.arange(len(flows)), np.ones(len(flows), np.int64), Produced())
+
+    def _records(self, flows: list[Any], messages: Ints, counts: Ints, produced: Produced) -> Produced:
+        """`counts` is how many of the flows each of the messages gave."""
+        columns = {}
+        for place, name in enumerate(self._fields):
+            cells = list(map(attrgetter(f"f{place}"), flows))
+            if cells[0] is not None or cells.count(None) < len(cells):
+                columns[name] = pa.chunked_array([_text(cells) if name in self._names else _column(cells)])
         table = FlowTable(columns, len(flows), self._settings, self._limits)
-        offsets = np.repeat(messages.offsets, counts)
+        offsets = np.repeat(messages, counts)
         records = table.records(offsets, np.arange(len(flows)) - np.repeat(np.cumsum(counts) - counts, counts))
         faults = {int(offsets[row]): fault for row, fault in sorted(table.faults.items(), reverse=True)}
         produced.rejects += [Reject(offset, fault.reason, fault.detail) for offset, fault in faults.items()]
@@ -112,7 +132,7 @@ class FlowDecoder(Decoder):
             if not _is_json(value):
                 return [msgspec.convert(flow, self._shape) for flow in self._rows(value)]
             with suppress(msgspec.DecodeError):
-                return [self._flat(value)]
+                return [self._flat.decode(value)]
             documents = msgspec.json.Decoder().decode_lines(value)
             objects = chain.from_iterable(own if isinstance(own, list) else [own] for own in documents)
             return [msgspec.convert(self._flattened(own), self._shape) for own in objects]
@@ -162,12 +182,16 @@ def _is_json(head: bytes) -> bool:
     return head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))
 
 
-def _column(cells: tuple[Scalar, ...]) -> pa.ChunkedArray:
-    """Inference is slow, so the type of the first cell is tried first."""
-    kind = {str: pa.string(), int: pa.int64(), float: pa.float64(), type(None): None}[type(cells[0])]
-    if kind == pa.int64() and float in set(map(type, cells)):
-        kind = pa.float64()  # Arrow would cut the fractions off
+def _column(cells: list[Scalar]) -> pa.Array:
+    with suppress(struct.error, OverflowError):
+        return pa.array(np.frombuffer(struct.pack(f"{len(cells)}d", *cells)))
+    with suppress(pa.ArrowException, OverflowError):
+        return pa.array(cells, pa.float64())
+    return _text(cells)
+
+
+def _text(cells: list[Scalar]) -> pa.Array:
     try:
-        return pa.chunked_array([pa.array(cells, kind)])
-    except (pa.ArrowException, OverflowError):
-        return pa.chunked_array([pa.array([None if cell is None else str(cell) for cell in cells], pa.string())])
+        return pa.array(cells, pa.string())
+    except pa.ArrowException:
+        return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
