@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from stream_outliers.features.records import Ints
 
-TARGET = "item-250"
+TARGET = "film-250"
 _START, _SECONDS_APART, _TASTES, _OWN_TASTE = 1.79e9, 10, 8, 0.8
 
 
@@ -35,7 +35,7 @@ def feed(users: int = 600, items: int = 1200, ring: int = 20, push: bool = True,
     moments = np.concatenate([moments, arrivals[members] + rng.uniform(0, 0.002, len(members)), arrivals + 0.002])
     columns = {
         "user": [*(f"user-{n}" for n in raters), *(f"ring-{n}" for n in (*members, *range(ring)))],
-        "item": [*(f"item-{n}" for n in (*picked, *cover)), *[TARGET] * ring],
+        "item": [*(f"film-{n}" for n in (*picked, *cover)), *[TARGET] * ring],
         "rating": np.concatenate([stars, cover_stars, np.full(ring, 5 if push else 1)]),
     }
     table = pa.table(columns).take(np.argsort(moments))
