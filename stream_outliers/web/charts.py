@@ -67,8 +67,8 @@ def score_chart(trace: Trace) -> ScoreChart:
 def spectrum_bars(spectrum: list[float]) -> list[tuple[float, float]]:
     """Each direction's share of the variance and its bar's height, on a logarithmic scale."""
     shares = np.maximum(spectrum, 1e-9)
-    floor = math.log10(min(shares.min(), 0.1)) - 0.5
-    return list(zip(spectrum, (100 * (1 - np.log10(shares) / floor)).clip(0, 100).tolist(), strict=True))
+    heights = np.log10(shares / shares.min()) + 0.3
+    return list(zip(spectrum, (100 * heights / heights.max()).tolist(), strict=True))
 
 
 def _places(trace: Trace) -> list[str]:

@@ -44,7 +44,7 @@ def render(template: str, **context: object) -> str:
 
 
 def number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    return "-" if value is None else f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
 @functools.cache
@@ -82,6 +82,8 @@ def _moment(time: datetime | None) -> str:
 def _change(part: Culprit) -> str:
     if part.observed is None or part.expected is None:
         return ""
+    if part.expected == 0:
+        return "new" if part.observed else ""
     ratio = part.observed / part.expected if part.expected > 0 else -1
     if ratio < 0 or ratio >= 1e4:
         return ("+" if part.observed > part.expected else "") + number(part.observed - part.expected)
