@@ -39,10 +39,4 @@ def command(config: Path | None, listen: str | None, once: bool, **flags: str | 
             logger.info(where)
             run_poller(settings.promql, settings.pipeline, monitor, stop, Display().show, once=once)
             return
-        run_worker(
-            settings.kafka,
-            settings.pipeline,
-            monitor,
-            stop,
-            lambda: logger.info(where),
-        )
+        run_worker(settings.kafka, settings.pipeline, monitor, stop, lambda: logger.info(where))

@@ -13,8 +13,9 @@ from stream_outliers.kafka.settings import KafkaSettings
 if TYPE_CHECKING:
     from stream_outliers.kafka.avro import AvroReader
 
-# A key in the re-key topic is the source partition, the place in it, then the model's key.
-ORIGIN = struct.Struct("<qq")
+# A key in the re-key topic is the source partition, the place in it, the timestamp, then the model's key.
+# Under its own timestamp, the copy of an old message would fall to the re-key topic's retention before it was read.
+ORIGIN = struct.Struct("<qqq")
 
 
 class Intake:
@@ -39,7 +40,6 @@ def _split_origins(messages: Messages) -> Messages:
     packed = b"".join([key[: ORIGIN.size] for key in keys])
     if len(packed) != ORIGIN.size * len(keys):
         raise UserError(f"another program has written to the re-key topic {messages.topic}: set kafka.rekey_topic")
-    origins = np.frombuffer(packed, "<i8").reshape(-1, 2)
-    return replace(
-        messages, keys=[key[ORIGIN.size :] for key in keys], sources=origins[:, 0], source_positions=origins[:, 1]
-    )
+    sources, places, timestamps = np.frombuffer(packed, "<i8").reshape(-1, 3).T
+    own: list[bytes | None] = [key[ORIGIN.size :] for key in keys]
+    return replace(messages, keys=own, timestamps=timestamps, sources=sources, source_positions=places)

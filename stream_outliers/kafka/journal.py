@@ -115,7 +115,8 @@ class Journal:
                     self._apply(offset, unseal(value or b"", Entry, kind=b"JRNL", version=_VERSION))  # type: ignore[arg-type]
                 except SnapshotError as error:
                     raise SnapshotError(
-                        f"cannot read offset {offset} of {self.partition} ({error}): is it another program's topic?"
+                        f"cannot read offset {offset} of {self.partition} ({error}):"
+                        " did a newer release write it, or is it another program's topic?"
                     ) from None
         self._position = end
 

@@ -19,7 +19,7 @@ from stream_outliers.kafka.session import Session
 from stream_outliers.pipeline.intake import Intake
 
 _HELD_BYTES, _LEAST_HELD_BYTES = 128 << 20, 2 << 20
-_TIMES_READ, _MEDIAN_OF = 64, 5
+_TIMES_READ, _MEDIAN_OF = 256, 5
 _SLICES_A_TURN = 100
 
 
@@ -89,7 +89,9 @@ class PacedReader:
 
     def _times(self, messages: Messages) -> Floats:
         """Roughly, from a few records. The median keeps one wild time from holding up its partition."""
-        some = messages.take(np.unique(np.linspace(0, len(messages) - 1, _TIMES_READ).astype(np.int64)))
+        every = np.arange(len(messages))
+        evenly = every[:: len(messages) // _TIMES_READ + 1]
+        some = messages.take(np.unique(np.concatenate([every[:_MEDIAN_OF], evenly, every[-_MEDIAN_OF:]])))
         runs = Intake(self._session.settings).read(self._session.intake.prepare(some)).runs
         offsets, times = some.offsets, some.timestamps / 1000
         if timed := [(run.offsets, run.stamps) for run in runs if run.stamps is not None]:

@@ -39,12 +39,7 @@ class Rekeying(Task):
         assert routed.sources is not None and routed.source_positions is not None
         columns = routed.keys, routed.values, routed.timestamps, routed.sources, routed.source_positions
         records = [
-            Record(
-                ORIGIN.pack(source, place) + (key or b""),
-                value,
-                partition_of(key or b"", self._width),
-                max(0, int(at)) or None,
-            )
+            Record(ORIGIN.pack(source, place, at) + (key or b""), value, partition_of(key or b"", self._width))
             for key, value, at, source, place in zip(*columns, strict=True)
         ]
         self.session.outbox.send(self._target, records)

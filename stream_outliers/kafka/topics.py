@@ -32,6 +32,7 @@ class Need(NamedTuple):
     rights: tuple[str, ...]
     partitions: int = 0  # 0: not ours to create
     settings: Mapping[str, str] = {}
+    replicas: int = -1
 
 
 def shelf(settings: KafkaSettings, log: Partition) -> Partition:
@@ -47,8 +48,7 @@ def partition_of(key: bytes, partitions: int) -> int:
 
 def needs(cluster: Cluster, *, grouped: bool) -> list[Need]:
     settings = cluster.settings
-    width = len(cluster.partitions(settings.topic))
-    if not width:
+    if (source := cluster.describe(settings.topic)) is None:
         raise UserError(f"Kafka at {settings.brokers} has no topic {settings.topic}: check --topic, or create it")
     found = [
         Need(settings.topic, "input", ("READ",)),
@@ -57,11 +57,14 @@ def needs(cluster: Cluster, *, grouped: bool) -> list[Need]:
         state_need(settings),
     ]
     if settings.rekey:
-        roomy = {"max.message.bytes": str(MAX_RECORD_BYTES), "message.timestamp.type": "CreateTime"}
-        found.append(Need(settings.log, "re-keyed input", ("READ", "WRITE"), width if grouped else 1, roomy))
+        roomy = {"max.message.bytes": str(MAX_RECORD_BYTES)}
+        found.append(
+            Need(settings.log, "re-keyed input", ("READ", "WRITE"), source.partitions if grouped else 1, roomy)
+        )
     if len({need.topic for need in found}) < len(found):
         raise UserError("the input, alerts, dead-letter, state and re-key topics must all have different names")
-    return found
+    # Kafka's own default is one replica, also on a cluster whose other topics have three.
+    return [need._replace(replicas=source.replicas) for need in found] if source.replicas > 1 else found
 
 
 def state_need(settings: KafkaSettings) -> Need:
@@ -72,7 +75,7 @@ def provide(cluster: Cluster, need: Need, *, dry_run: bool = False) -> TopicInfo
     """Creates the topic if it is absent, and refuses one that is unfit. None: absent, but it could be created."""
     info = cluster.describe(need.topic)
     if info is None:
-        cluster.admin.create(need.topic, need.partitions, need.settings, dry_run=dry_run)
+        cluster.admin.create(need.topic, need.partitions, need.settings, replicas=need.replicas, dry_run=dry_run)
         if dry_run:
             return None
         info = cluster.patiently(lambda: _await_leaders(cluster, need.topic))

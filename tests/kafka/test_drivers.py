@@ -14,7 +14,7 @@ from stream_outliers.kafka.drivers import choose_driver
 from stream_outliers.kafka.drivers.base import BrokerError, OutOfRangeError, Partition, Receipt, Record
 from stream_outliers.kafka.membership import Membership
 from stream_outliers.kafka.settings import KafkaSettings
-from stream_outliers.kafka.topics import Need, partition_of, provide
+from stream_outliers.kafka.topics import Need, needs, partition_of, provide
 from tests.kafka.harness import changed, grow
 
 
@@ -55,6 +55,16 @@ def test_topics_are_described_and_created(cluster, kafka, probe):
     cluster.admin.create(kafka.alerts, 1, {}, dry_run=True)
     assert cluster.describe(kafka.topic).partitions == 3
     assert cluster.describe(kafka.alerts) is None
+
+
+def test_our_topics_get_as_many_replicas_as_the_input(cluster, kafka, monkeypatch):
+    info = cluster.describe(kafka.topic)
+    assert info.replicas == 1
+    with monkeypatch.context() as patch:
+        patch.setattr(cluster, "describe", lambda _: info._replace(replicas=3))
+        state = next(need for need in needs(cluster, grouped=False) if need.role == "state")
+    with pytest.raises(UserError, match="replication factor of 3"):  # this cluster has one broker
+        provide(cluster, state)
 
 
 def test_records_come_back_as_sent_and_keys_go_where_java_puts_them(cluster, kafka):

@@ -161,3 +161,26 @@ def test_the_outbox_waits_for_a_broker_that_confirms_nothing():
         for _ in range(100):
             box.send("alerts", [Record(None, bytes(1 << 20))])
     assert cluster.accepted == outbox.MAX_UNCONFIRMED_BYTES >> 20
+
+
+def test_rekeyed_history_keeps_its_times_and_is_not_old_to_retention(kafka, probe):
+    kafka = probe.settings = changed(kafka, rekey=True)
+    long_ago = 1_500_000_000_000
+    probe.admin.create(kafka.topic, 1, {"retention.ms": "-1"})
+    records = [Record(None, value, 0, long_ago) for value in Stream().values(1500)]
+    probe.create_input().new_producer().send(kafka.topic, records).wait(30)
+    work(kafka, 1500)
+    assert {event["time"] for event in assert_alerts_equal_scan(probe)} == {"2017-07-14T02:40:00Z"}
+    assert all((batch.timestamps > long_ago).all() for batch in probe.read(Partition(kafka.log, 0)))
+
+
+def test_a_failed_refit_keeps_the_model_and_is_counted(kafka, probe, monkeypatch):
+    stream = Stream()
+    probe.create_input().produce(stream.values(1000))
+    with worker(kafka) as monitor:
+        monitor.reaches(messages=1000)
+        monkeypatch.setattr("stream_outliers.detector.model.Refit.run", lambda _: 1 / 0)
+        scored = monitor.score_counts.sum()
+        probe.produce(stream.values(2000))
+        monitor.reaches(messages=3000, refit_failures=1)
+    assert monitor.score_counts.sum() == scored + 2000

@@ -55,6 +55,7 @@ class Record(NamedTuple):
 
 class TopicInfo(NamedTuple):
     partitions: int
+    replicas: int
     identity: int  # differs between a topic and one made later under its name
     rights: frozenset[str]  # ACL operations, such as "READ"
 
@@ -133,8 +134,10 @@ class Admin(Protocol):
     def group_rights(self, group: str) -> frozenset[str] | None:
         """None where the broker does not say."""
 
-    def create(self, topic: str, partitions: int, settings: Mapping[str, str], *, dry_run: bool = False) -> None:
-        """A topic that exists already is left as it is."""
+    def create(
+        self, topic: str, partitions: int, settings: Mapping[str, str], *, replicas: int = -1, dry_run: bool = False
+    ) -> None:
+        """A topic that exists already is left as it is. -1 replicas are the broker's default."""
 
     def offsets(self, partitions: Iterable[Partition], edge: Literal["start", "end"]) -> dict[Partition, int]:
         """The end is that of committed records."""

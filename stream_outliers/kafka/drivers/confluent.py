@@ -158,9 +158,9 @@ class _Admin(_Client):
         with self._trying(base.DESCRIBE.format(topic)):
             found = answers[topic].result()
         rights = frozenset(right.name for right in found.authorized_operations or ())
-        return TopicInfo(
-            len(found.partitions), found.topic_id.get_least_significant_bits() & base.IDENTITY_BITS, rights
-        )
+        identity = found.topic_id.get_least_significant_bits() & base.IDENTITY_BITS
+        replicas = min((len(each.replicas) for each in found.partitions), default=1)
+        return TopicInfo(len(found.partitions), replicas, identity, rights)
 
     def topic_settings(self, topic: str) -> dict[str, str]:
         resource = _api.ConfigResource("topic", topic)
@@ -175,8 +175,10 @@ class _Admin(_Client):
         with self._trying(base.JOIN.format(group)):
             return frozenset(right.name for right in answers[group].result().authorized_operations or ()) or None
 
-    def create(self, topic: str, partitions: int, settings: Mapping[str, str], *, dry_run: bool = False) -> None:
-        wanted = _api.NewTopic(topic, partitions, config=dict(settings))
+    def create(
+        self, topic: str, partitions: int, settings: Mapping[str, str], *, replicas: int = -1, dry_run: bool = False
+    ) -> None:
+        wanted = _api.NewTopic(topic, partitions, replicas, config=dict(settings))
         answer = self._client.create_topics([wanted], validate_only=dry_run, request_timeout=self._timeout)[topic]
         if not _failed_with(answer, KafkaError.TOPIC_ALREADY_EXISTS):
             with self._trying(base.CREATE.format(topic)):
@@ -210,7 +212,7 @@ def _failed_with(answer: Any, code: int) -> bool:
 class _Producer(_Client):
     def __init__(self, driver: ConfluentDriver, client: Any) -> None:
         super().__init__(driver, client)
-        self._closing = False
+        self._closing = self._used = False
         self._reports = threading.Thread(target=self._serve_reports, name="delivery-reports", daemon=True)
         self._reports.start()
 
@@ -232,6 +234,10 @@ class _Producer(_Client):
 
         produce = self._client.produce
         with self._trying(doing):
+            if not self._used:
+                # A first write would wait half a second for a producer id; fresh metadata makes it ask at once.
+                self._client.list_topics(topic, self._timeout)
+                self._used = True
             for key, value, partition, timestamp, headers in records:
                 place = -1 if partition is None else partition
                 produce(topic, value, key, place, on_delivery=report, timestamp=timestamp or 0, headers=headers or None)

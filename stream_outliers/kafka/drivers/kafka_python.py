@@ -165,7 +165,10 @@ class _Admin(_Client):
             if found["error_code"]:
                 raise kafka.errors.for_code(found["error_code"])(topic)
         identity = uuid.UUID(str(found.get("topic_id") or uuid.UUID(int=0))).int & base.IDENTITY_BITS
-        return TopicInfo(len(found["partitions"]), identity, frozenset(found.get("authorized_operations") or ()))
+        replicas = min((len(each["replica_nodes"]) for each in found["partitions"]), default=1)
+        return TopicInfo(
+            len(found["partitions"]), replicas, identity, frozenset(found.get("authorized_operations") or ())
+        )
 
     def topic_settings(self, topic: str) -> dict[str, str]:
         with self._trying(base.DESCRIBE_CONFIGS.format(topic)):
@@ -177,8 +180,10 @@ class _Admin(_Client):
             rights = self._client.describe_groups([group])[group].get("authorized_operations")
         return frozenset(rights) if rights else None
 
-    def create(self, topic: str, partitions: int, settings: Mapping[str, str], *, dry_run: bool = False) -> None:
-        wanted = {topic: {"num_partitions": partitions, "configs": dict(settings)}}
+    def create(
+        self, topic: str, partitions: int, settings: Mapping[str, str], *, replicas: int = -1, dry_run: bool = False
+    ) -> None:
+        wanted = {topic: {"num_partitions": partitions, "replication_factor": replicas, "configs": dict(settings)}}
         with self._trying(base.CREATE.format(topic)), suppress(TopicAlreadyExistsError):
             self._client.create_topics(wanted, validate_only=dry_run)
 
