@@ -1,0 +1,113 @@
+"""A real Prometheus, with a day of generated history and a live target."""
+
+import re
+import shutil
+import subprocess
+import threading
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+
+from stream_outliers.features.selectors import spell
+from tests.series.samples import START, service
+
+HISTORY_STEPS, BROKEN, GAP_AT, GAP_MINUTES = 400, range(350, 370), 300, 21 * 60
+
+
+@dataclass
+class Target:
+    """Work done follows requests taken, until `agreeing` is cleared. Each always stays in the same range."""
+
+    agreeing: bool = True
+    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def __call__(self, request):
+        taken = self.random.uniform(20, 80)
+        done = (taken if self.agreeing else 100 - taken) + self.random.normal(0, 0.5)
+        return 200, {"Content-Type": "text/plain; version=0.0.4"}, f"shop_taken {taken}\nshop_done {done}\n".encode()
+
+
+@dataclass
+class Prometheus:
+    url: str
+    target: Target
+    first_minute: int  # of the history, in epoch seconds
+
+
+@contextmanager
+def serving(respond):
+    """`respond` gives the status, headers and body for a request."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, headers, body = respond(self)
+            with suppress(ConnectionError):
+                self.send_response(status)
+                for header in headers.items():
+                    self.send_header(*header)
+                self.end_headers()
+                self.wfile.write(body)
+
+        do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_address[1]}"
+        finally:
+            server.shutdown()
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.1)
+    return found
+
+
+def get(url):
+    with suppress(OSError), urllib.request.urlopen(url, timeout=5) as response:
+        return response.read().decode()
+    return ""
+
+
+def _write_history(folder):
+    first = int(time.time()) // 60 * 60 - 60 * (HISTORY_STEPS + GAP_MINUTES + 240)
+    lines = [
+        f"{spell(labels)} {value} {first - 7 + when - START + 60 * GAP_MINUTES * (when - START >= 60 * GAP_AT)}\n"
+        for labels, when, value in service(HISTORY_STEPS, gauges=5, broken=BROKEN)
+    ]
+    (folder / "history.txt").write_text("".join(lines) + "# EOF\n")
+    create = ["promtool", "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=54h"]
+    subprocess.run([*create, "history.txt", "data"], cwd=folder, check=True, capture_output=True)
+    return first
+
+
+@pytest.fixture(scope="module")
+def prometheus(tmp_path_factory):
+    if not (shutil.which("prometheus") and shutil.which("promtool")):
+        pytest.skip("prometheus is not installed")
+    folder, target = tmp_path_factory.mktemp("prometheus"), Target()
+    first = _write_history(folder)
+    with serving(target) as address, (folder / "log").open("w") as log:
+        job = f"{{job_name: shop, scrape_interval: 25ms, static_configs: [{{targets: ['{address}']}}]}}"
+        (folder / "prometheus.yml").write_text(f"scrape_configs: [{job}]")
+        flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0"]
+        with subprocess.Popen(["prometheus", *flags], cwd=folder, stderr=log) as process:
+            try:
+                listening = re.compile(r'Listening on" address=(127\.0\.0\.1:[1-9]\d*)')
+                url = "http://" + until(lambda: listening.search((folder / "log").read_text()))[1]
+                until(lambda: get(f"{url}/-/ready"))
+                yield Prometheus(url, target, first)
+            finally:
+                process.kill()
