@@ -86,11 +86,12 @@ def show(**choice: Any) -> None:
 
 def _print_table(rows: list[dict[str, Any]]) -> None:
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Column, Table
     from rich.text import Text
 
     columns = ("partition", "key", "offset", "rows", "features", "rank", "model", "model_age")
-    table = Table(*(name.replace("_", " ") for name in columns), "drift", "state", box=None)
+    headings = (Column(name.replace("_", " "), overflow="fold") for name in (*columns, "drift", "state"))
+    table = Table(*headings, box=None, pad_edge=False, collapse_padding=True)
     for row in rows:
         state = f"warming up, {row['warmup']:.0%}" if row["warmup"] < 1 else "frozen" if row["frozen"] else "learning"
         cells = (Text(printable(str(row[name]))) for name in columns)

@@ -1,12 +1,16 @@
 """`model` and `check`, and keyed input."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks.rig import Stream, compare, write_config
+from stream_outliers.cli.model import command as model_command
 from stream_outliers.kafka.drivers.base import Record
+from stream_outliers.kafka.settings import KafkaSettings
 from tests.kafka.harness import assert_alerts_equal_scan, changed, cli, work, worker
 
 BY_HOST = {"input": {"group_by": "host"}}
@@ -124,3 +128,9 @@ def test_send_keeps_each_key_on_one_partition(kafka, probe, tmp_path):
     rows = [json.loads(value) for value in probe.values(kafka.topic)]
     assert [row["x"] for row in rows if row["host"] == "h2"] == list(range(2, 50, 5))
     assert cli(kafka, "check", config).exit_code == 0
+
+
+def test_the_manual_names_every_setting_and_command():
+    manual = (Path(__file__).parents[2] / "docs" / "kafka.md").read_text()
+    names = {*KafkaSettings.__struct_fields__, *model_command.commands}
+    assert names <= set(re.findall(r"`(\w+)[` ]", manual))
