@@ -130,15 +130,24 @@ class Scan:
             rows = counts["ratings"] or counts["vectors"]
             unread = f"no line could be read as a record; the first: {self._first_reject}"
             empty = unread if counts["rejects"] else "the input holds no rows"
+            if counts["unselected_samples"] and not counts["samples"]:
+                empty = "no numeric sample passes input.series.match and input.series.exclude"
             raise UserError(f"too few rows to judge: {rows}" if rows else empty)
         parts = {
             "flows": "flows",
             "ratings": "ratings",
             "likes": "of them likes with no value",
             "withdrawals": "of them withdrawals",
+            "samples": "samples",
+            "unselected_samples": "more not selected",
+            "refused_samples": "over limits.features",
             "late_records": "too late for their window",
             "wild_records": "with a time far from the rest",
-            "vectors": "windows" if counts["flows"] else "looks at users" if counts["ratings"] else "rows",
+            "vectors": "windows"
+            if counts["flows"] or counts["samples"]
+            else "looks at users"
+            if counts["ratings"]
+            else "rows",
             "outliers": "flagged",
             "episodes": "episodes",
             "warming_vectors": "not judged during the warm-up",

@@ -20,7 +20,7 @@ from stream_outliers.formats.settings import InputSettings, Limits
 from stream_outliers.formats.times import from_epoch, read_time
 
 NO_LABEL = "(none)"
-_UNSELECTED = ""
+UNSELECTED = ""
 _REMEMBERED = 200_000
 _PIECES = 16
 
@@ -72,7 +72,7 @@ class SampleDecoder(Decoder):
         records = Records(np.repeat(offsets, samples.sizes), indexes, samples.times, table=table)
         if self._group_by:
             records.keys = pa.array(list(map(self._keys.get, samples.series)), pa.string())
-        if _UNSELECTED in samples.series:
+        if UNSELECTED in samples.series:
             records = records.take(np.flatnonzero(np.fromiter(map(bool, samples.series), bool, count)))
         if max(len(self._known), len(self._keys)) > _REMEMBERED:
             self._known, self._keys = {}, {}
@@ -83,7 +83,7 @@ class SampleDecoder(Decoder):
         """The labels as the series stage takes them, or an empty text if the series is not wanted."""
         wanted = self._settings.series
         if (wanted.match and not selected(wanted.match, labels)) or selected(wanted.exclude, labels):
-            return _UNSELECTED
+            return UNSELECTED
         ignored = (*wanted.replica_labels, QUERY) if labels.get(NAME) else wanted.replica_labels
         own = {label: value for label, value in sorted(labels.items()) if value and label not in ignored}
         series, most = msgspec.json.encode(own), self._limits.name_length

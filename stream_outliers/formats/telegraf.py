@@ -9,12 +9,13 @@ import numpy as np
 
 from stream_outliers.features.selectors import NAME
 from stream_outliers.formats.decoder import quoted
-from stream_outliers.formats.samples import SampleDecoder, Samples, numbers
+from stream_outliers.formats.samples import UNSELECTED, SampleDecoder, Samples, numbers
 
 # Who measured (JSON's name and tags, or the first part of a line), the fields' names, their values, and the time.
 _Point = tuple[tuple[str, bytes] | str, tuple[str, ...], Sequence[Any], str | float | None]
 
 _TRUTH = dict.fromkeys(("t", "T", "true", "True", "TRUE"), 1) | dict.fromkeys(("f", "F", "false", "False", "FALSE"), 0)
+_NO_NUMBER = ("", 0.0)  # stands for a field of text, which is counted as unselected
 _KEY = r"(?:[^\\ ,=\n]++|\\.)++"
 _TEXT = r'"(?:[^\\"]++|\\(?s:.))*+"'
 _NUMBER = r"[-+]?+[0-9.]++(?:[eE][-+]?[0-9]++)?+"
@@ -67,7 +68,7 @@ class TelegrafDecoder(SampleDecoder):
             fields = tuple(map(_plain, fields))
         else:
             raise ValueError(f"{quoted(source)} is not a measurement with tags")
-        return [self.identify(tags | {NAME: f"{name}_{field}"}) for field in fields]
+        return [self.identify(tags | {NAME: f"{name}_{field}"}) if field else UNSELECTED for field in fields]
 
 
 def _json(value: bytes) -> Iterator[_Point]:
@@ -75,9 +76,11 @@ def _json(value: bytes) -> Iterator[_Point]:
         for metric in [whole] if whole.metrics is None else whole.metrics:
             if not (metric.name and (fields := metric.fields)):
                 raise ValueError("a metric needs a name and fields")
-            if not set(map(type, fields.values())) <= {float, bool}:
-                fields = {name: field for name, field in fields.items() if isinstance(field, float | bool)}
-            yield (metric.name, bytes(metric.tags)), tuple(fields), tuple(fields.values()), metric.timestamp
+            names, measured = tuple(fields), tuple(fields.values())
+            if not set(map(type, measured)) <= {float, bool}:
+                pairs = [pair if isinstance(pair[1], float | bool) else _NO_NUMBER for pair in fields.items()]
+                names, measured = zip(*pairs, strict=True)
+            yield (metric.name, bytes(metric.tags)), names, measured, metric.timestamp
 
 
 def _lines(value: bytes) -> Iterator[_Point]:
@@ -90,10 +93,9 @@ def _lines(value: bytes) -> Iterator[_Point]:
             return
         pairs = _FIELD.findall(written)
         if '"' in written:
-            pairs = [pair for pair in pairs if pair[1][0] != '"']
-        if pairs:
-            fields, measured = zip(*pairs, strict=True)
-            yield source, fields, list(map(_TRUTH.get, measured, measured)), time and float(time)
+            pairs = [_NO_NUMBER if pair[1][0] == '"' else pair for pair in pairs]
+        fields, measured = zip(*pairs, strict=True)
+        yield source, fields, list(map(_TRUTH.get, measured, measured)), time and float(time)
 
 
 def _plain(text: str) -> str:
