@@ -70,7 +70,9 @@ def main():
         spiked[row] = matrix[row] + np.outer(SIZES, np.eye(matrix.shape[1])[random.integers(matrix.shape[1])])
     scores = {"stream-outliers": our_scores(matrix, times, spiked)}
     scores |= {name: peer_scores(matrix, spiked, *peer) for name, peer in PEERS.items()}
-    print(f"The median row carries {np.median(matrix.sum(axis=1)):.0f} Mbit/s, and a flow {matrix.mean():.0f} on average.")
+    print(
+        f"The median row carries {np.median(matrix.sum(axis=1)):.0f} Mbit/s, and a flow {matrix.mean():.0f} on average."
+    )
     for rate in FALSE_ALARMS:
         print(f"\n| {rate:.1%} false alarms | " + " | ".join(map(str, SIZES)) + " | mean |")
         print("|---" + "|--:" * (len(SIZES) + 1) + "|")

@@ -36,13 +36,24 @@ def blocks(records, per_minute, *, short):
         n = np.arange(first, min(first + BLOCK, records))
         end = START * 10**9 + n * (60 * 10**9 // per_minute)
         start = end - (np.minimum(random.exponential(5, len(n)), 60) * 1e9).astype(int)
-        columns = (start, end, n >> 16, n >> 8 & 255, n & 255, n >> 16, n & 65535, *random.integers(1, 65536, (2, len(n))))
+        columns = (
+            start,
+            end,
+            n >> 16,
+            n >> 8 & 255,
+            n & 255,
+            n >> 16,
+            n & 65535,
+            *random.integers(1, 65536, (2, len(n))),
+        )
         yield b"".join([shape % row for row in zip(*(column.tolist() for column in columns), strict=True)])
 
 
 def scan(path, feed=()):
     """CPU-seconds and peak megabytes of the whole process, its start included."""
-    process = subprocess.Popen([*SCAN, "--connector", "goflow2", path], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [*SCAN, "--connector", "goflow2", path], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+    )
     with suppress(BrokenPipeError), process.stdin:
         process.stdin.writelines(feed)
     _, status, usage = os.wait4(process.pid, 0)

@@ -92,13 +92,13 @@ class FlowDecoder(Decoder):
     def read_file(self, source: Source) -> Iterator[Produced] | None:
         if self._protobuf and is_framed(source.head):
             return self._read_framed(source)
-        return None if _is_json(source.head) else self._read_table(source)
+        return None if _has_json_lines(source) else self._read_table(source)
 
     def file_messages(self, source: Source) -> Iterator[list[bytes]]:
         """A table's rows go as JSON objects, so that no partition needs the header."""
         if self._protobuf and is_framed(source.head):
             yield from framed_messages(source)
-        elif _is_json(source.head):
+        elif _has_json_lines(source):
             yield from super().file_messages(source)
         else:
             for table, decimal in flow_tables(source, self._settings):
@@ -176,6 +176,10 @@ class FlowDecoder(Decoder):
                 )
                 raise Refusal("malformed", f"not JSON; as a row it has {len(cells)} cells, and {known}")
         return rows
+
+
+def _has_json_lines(source: Source) -> bool:
+    return _is_json(source.head) or source.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json"))
 
 
 def _is_json(head: bytes) -> bool:
