@@ -36,8 +36,12 @@ _TALLY_ROWS = 2000
 @click.option("--listen", metavar="HOST:PORT", help="Where to serve the page and metrics.  [default: 127.0.0.1:9464]")
 @click.option("--brokers", metavar="HOST:PORT", help="Go through this Kafka, in new topics named demo-*.")
 @click.option("--feed", metavar="TOPIC", help="Only send the story to this topic, for a daemon of your own.")
-@click.option("--rate", type=click.IntRange(1, 10**6), help="Steps a second.  [default: 100 for shuttle, else 1]")
-@click.option("--rows", type=click.IntRange(1), help="Stop after this many steps.  [default: go on until stopped]")
+@click.option(
+    "--rate", metavar="N", type=click.IntRange(1, 10**6), help="Steps a second.  [default: 100 for shuttle, else 1]"
+)
+@click.option(
+    "--rows", metavar="N", type=click.IntRange(1), help="Stop after this many steps.  [default: go on until stopped]"
+)
 def command(
     name: str, listen: str | None, brokers: str | None, feed: str | None, rate: int | None, rows: int | None
 ) -> None:
@@ -105,7 +109,7 @@ class Audience(Monitor):
 
     def _score(self) -> str:
         if not len(self._truth):
-            return f"{self._injected} incidents were injected, and {self.counts.get('episodes', 0):.0f} episodes opened"
+            return f"incidents injected: {self._injected}; episodes opened: {self.counts.get('episodes', 0):.0f}"
         caught = f"caught {self._caught:,} of the {self._anomalous:,} labelled anomalies since the warm-up"
         return f"{self._seen:,} rows: {caught}, and flagged {self._flagged - self._caught:,} other rows"
 

@@ -42,4 +42,7 @@ def start_logging(level: str, *, as_json: bool) -> None:
     handler.setFormatter(_Json() if as_json else _Text())
     # Libraries speak only of failures, unless we are debugging.
     logging.basicConfig(level=logging.INFO if level == "debug" else logging.CRITICAL, handlers=[handler], force=True)
-    logging.getLogger("stream_outliers").setLevel(level.upper())
+    logger = logging.getLogger("stream_outliers")
+    logger.setLevel(level.upper())
+    # A collector would take each line of a bare traceback for an entry.
+    sys.excepthook = lambda *error: logger.critical("a fault in stream-outliers: %r", error[1], exc_info=error)

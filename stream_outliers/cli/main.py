@@ -1,5 +1,6 @@
 """The entry point: finds the command, sets up logging, and turns errors into one line and an exit code."""
 
+import difflib
 import importlib
 import importlib.util
 import logging
@@ -12,7 +13,7 @@ from stream_outliers.errors import UserError
 
 # The summaries stand here so that `--help` imports no command.
 COMMANDS = {
-    "demo": "Watch it work on bundled real data; no broker needed.",
+    "demo": "Watch it work on real data or a story; no broker needed.",
     "run": "Read vectors from Kafka; write alerts and serve metrics.",
     "scan": "Find the outliers in files.",
     "send": "Put a file into a Kafka topic, in order.",
@@ -33,6 +34,13 @@ class LazyGroup(click.Group):
         command: click.Command = importlib.import_module(f"{__package__}.{cmd_name}").command
         command.name = cmd_name
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and (close := difflib.get_close_matches(args[0], COMMANDS, n=1)):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {close[0]!r}?")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -72,5 +80,9 @@ class LazyGroup(click.Group):
     help="Default: text on a terminal, JSON elsewhere.",
 )
 def main(log_level: str, log_format: str | None) -> None:
-    """Streaming anomaly detection for Kafka and files, with an explanation for every flag."""
+    """Streaming anomaly detection for Kafka and files, with an explanation for every flag.
+
+    The exit code is 0 when done, whether or not anything was flagged; 1 for bad input, settings or surroundings; 2 for
+    bad usage; and 130 when interrupted.
+    """
     start_logging(log_level, as_json=log_format == "json" if log_format else not sys.stderr.isatty())

@@ -59,7 +59,7 @@ def score_chart(trace: Trace) -> ScoreChart:
         episodes=_spans(buckets["episode"] > 0),
         labelled=_spans(buckets["labelled"] > 0),
         unscored=_spans(~known),
-        x_ticks=[(x[i], places[i]) for i in np.unique((np.arange(_TICKS) + 0.5) * len(x) // _TICKS).astype(int)],
+        x_ticks=[(x[i], places[i]) for i in sorted({int((tick + 0.5) * len(x) / _TICKS) for tick in range(_TICKS)})],
         y_ticks=[(100 * (high - power) / (high - low), f"{10.0**power:,.7g}") for power in powers],
     )
 

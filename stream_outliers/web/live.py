@@ -24,7 +24,7 @@ def live_page(monitor: Monitor) -> str:
         models[:CHARTS] = [replace(model, trace=copy.deepcopy(model.trace)) for model in models[:CHARTS]]
         context = {
             "counts": monitor.counts.copy(),
-            "rejects": dict(monitor.rejects),
+            "rejects": {reason: count for reason, count in monitor.rejects.items() if count},
             "lag": sum(view.lag for view in monitor.logs.values()),
             "logs": [*monitor.logs],
             "flags": [*reversed(monitor.flags)],
@@ -37,7 +37,10 @@ def live_page(monitor: Monitor) -> str:
 def _episode(monitor: Monitor, sighting: Sighting) -> EpisodeView:
     event, peak = sighting.event, sighting.event.peak
     if sighting.closed is None and (trace := monitor.logs[sighting.log].traces.get(event.key)):
-        peak = max(peak, trace.mark_episode(event.start_row, None))
+        highest = trace.mark_episode(event.start_row, None)
+        # With several open at once, a score cannot be put down to one of them.
+        model = monitor.find(sighting.log, event.key)
+        peak = peak if model and model.later_episodes else max(peak, highest)
     return EpisodeView(event, peak, sighting.historical)
 
 
@@ -75,6 +78,8 @@ def _verdict(monitor: Monitor, models: list[ModelView], paging: list[Sighting]) 
         return "bad", "Blind: not ready", "It is starting, stopping, or waiting for its input."
     if not monitor.logs:
         return "good", "Standing by", "Other workers hold all the partitions."
+    if not models and not rejected and monitor.counts.get("rekeyed_messages"):
+        return "good", "Standing by", "This worker copies records to the re-key topic, and holds no model."
     if not models:
         return "warn", "Blind: no vector yet", refused or "Nothing has come in."
     if all(watch.overdue(now) > _STARVED_SECONDS for watch in watches):

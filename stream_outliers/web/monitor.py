@@ -99,11 +99,11 @@ class Monitor:
             for key in view.traces.keys() - watches.keys():
                 del view.traces[key]
             view.watches, view.lag, view.scored = watches, lag, set()
-            self.episodes.review(self._find, now)
+            self.episodes.review(self.find, now)
 
     def forget(self, log: str) -> None:
         with self.lock:
-            self.episodes.review(self._find, time.time())
+            self.episodes.review(self.find, time.time())
             self.episodes.forget(log)
             self.logs.pop(log, None)
 
@@ -130,7 +130,7 @@ class Monitor:
     def ready(self) -> bool:
         return self._ready and self.silence < STUCK_SECONDS / 4
 
-    def _find(self, log: str, key: str) -> ModelStatus | None:
+    def find(self, log: str, key: str) -> ModelStatus | None:
         watch = self.logs[log].watches.get(key) if log in self.logs else None
         return watch.model if watch else None
 

@@ -69,7 +69,7 @@ class _Server(socketserver.ThreadingTCPServer):
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.routes = routes
         super().__init__((host, port), _Handler)
-        self.private = ipaddress.ip_address(self.server_address[0]).is_loopback
+        self.private = ipaddress.ip_address(str(self.server_address[0])).is_loopback
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         logger.debug("a request failed", exc_info=True)

@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -11,6 +12,7 @@ from river.datasets import Shuttle
 
 from stream_outliers import Detector
 from tests.kafka.fixtures import broker  # noqa: F401
+from tests.kafka.harness import cli
 
 DEMO = [str(Path(sys.executable).with_name("stream-outliers")), "demo", "--listen", "127.0.0.1:0"]
 
@@ -47,3 +49,14 @@ def test_it_goes_through_kafka(broker):  # noqa: F811
     assert done.returncode == 0, done.stderr
     assert assert_tally(done.stderr) == 3000
     assert json.loads(done.stdout.splitlines()[0])["id"].startswith("demo-")
+
+
+@pytest.mark.parametrize(
+    ("story", "culprit"), [("network", "10.0.1.2"), ("metrics", "payment_calls"), ("raters", "film-311")]
+)
+def test_a_storys_first_incident_is_called_injected_and_its_culprit_named(story, culprit, monkeypatch):
+    monkeypatch.setattr("stream_outliers.cli.demo.stop_on_signal", threading.Event)
+    done = cli(None, "demo", story, "--listen", "127.0.0.1:0", "--rows", 650)
+    episodes = [event for event in map(json.loads, done.stdout.splitlines()) if event["type"] == "episode"]
+    assert any(culprit in part["feature"] for event in episodes for part in event["features"][:3])
+    assert done.exit_code == 0 and len(re.findall("(?m)^injected at ", done.stderr)) == 1

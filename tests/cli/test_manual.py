@@ -63,7 +63,7 @@ def test_the_readmes_commands_run(clone, broker):  # noqa: F811
             subprocess.Popen(command, cwd=clone, env=env, stdout=output, stderr=output) as process,
         ):
             if "open http" in line:
-                visit(process, log, "2,880 rows" if words[1] == "run" else "</circle>")
+                visit(process, log, "2,880 rows" if words[1] == "run" else 'class="top" d="M')
             else:
                 assert process.wait() == 0, log.read_text()
         printed[words[1]] = log.read_text()

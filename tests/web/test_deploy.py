@@ -8,6 +8,7 @@ import yaml
 
 from stream_outliers.cli.main import main
 from stream_outliers.cli.settings import load_config
+from stream_outliers.cli.stories.metrics import story
 from stream_outliers.web.monitor import Monitor
 from tests.web.tools import ROOT, program, scrape
 
@@ -63,6 +64,12 @@ def test_the_compose_file_stays_on_loopback_and_names_what_exists():
         assert all((DEPLOY / "compose" / volume.split(":")[0]).exists() for volume in service.get("volumes", []))
         if "build" in service:
             assert_is_a_command(*service["command"])
+
+
+def test_the_compose_daemon_reads_what_the_feed_sends():
+    ours, theirs = load_config(DEPLOY / "compose" / "pipeline.toml"), load_config(None, story().settings, "prometheus")
+    assert read("compose/compose.yml")["services"]["feed"]["command"] == ["demo", "metrics", "--feed", ours.kafka.topic]
+    assert (ours.input.format, ours.windows, ours.episodes) == (theirs.input.format, theirs.windows, theirs.episodes)
 
 
 def test_systemd_accepts_the_unit_and_rates_it_as_hardened(tmp_path):

@@ -120,3 +120,11 @@ def test_vectors_with_nothing_in_them_do_not_hide_starvation(clock):
     daemon = Daemon(clock, step=10).read_to(400)
     daemon.values[400:] = [b'{"f0": null, "timestamp": %d}' % (START + 10 * row) for row in range(400, 700)]
     assert daemon.read_to(700).headline() == "Blind: starved"
+
+
+def test_the_page_names_only_the_reasons_for_which_messages_were_rejected(clock):
+    daemon = Daemon(clock)
+    daemon.values[300:310] = [b"{broken"] * 10
+    daemon.read_to(400).series()
+    page = live.live_page(daemon.monitor)
+    assert "10 of 400 messages were rejected" in page and "<small>malformed</small>" in page
