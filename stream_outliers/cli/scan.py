@@ -125,6 +125,11 @@ class Scan:
         if self._stream:
             self._take(self._stream[1].finish(), "line", 1)
         counts = self._counts
+        if self._stream and 3 * (late := counts["late_records"] + counts["wild_records"]) > counts["flows"] > 0:
+            lost = f"{late:,} of {counts['flows']:,} flows were out of order and left out, so the result is unsound"
+            raise UserError(f"{lost}; sort the file by time, or raise windows.lateness_seconds")
+        if self._stream and counts["flows"] and not counts["vectors"]:
+            raise UserError(f"the {counts['flows']:,} flows fill no window; give more, or lower windows.seconds")
         judged = counts["vectors"] - counts["warming_vectors"] - counts["unscored_vectors"]
         if self._stream and not judged:
             rows = counts["ratings"] or counts["vectors"]
