@@ -37,8 +37,8 @@ def command(connector: str | None, output: Path | None, **kafka: str | None) -> 
         click.echo(text, nl=False)
         return
     output = output or Path(f"{connector}.toml")
-    with output.open("x", encoding="utf-8") as file:
-        file.write(text)
+    with output.open("x", encoding="utf-8") as new:
+        new.write(text)
     log.info("wrote %s; next: stream-outliers check %s", output, output)
 
 

@@ -22,7 +22,8 @@ def masked(words: Words, settings: FlowSettings) -> Words:
     lengths = (128, 96 + settings.ipv4_prefix, settings.ipv6_prefix)
     masks = np.array([divmod(2**128 - 2 ** (128 - length), 2**64) for length in lengths], np.uint64)
     ipv4 = (words[:, 0] == 0) & (words[:, 1] >> 32 == _IPV4_TAG)
-    return words & masks[np.select([words[:, 0] == 1, ipv4], [0, 1], 2)]
+    cut: Words = words & masks[np.select([words[:, 0] == 1, ipv4], [0, 1], 2)]
+    return cut
 
 
 def address_text(high: int, low: int, settings: FlowSettings) -> str:

@@ -23,6 +23,7 @@ from stream_outliers.storage import seal, unseal
 
 # Empty windows in a row that are scored. More would teach the model that silence is normal.
 EMPTY_SCORED = 15
+_NEIGHBOURS = 16
 _REVERSED = [2, 3, 0, 1, 6, 7, 4, 5, 8]
 
 
@@ -30,6 +31,7 @@ class _State(msgspec.Struct):
     settings: FlowSettings
     windows: WindowState | None = None
     tallies: dict[int, Tally] = {}
+    starts: np.ndarray = msgspec.field(default_factory=lambda: np.full(_NEIGHBOURS - 1, np.nan))
     gauge: Gauge = msgspec.field(default_factory=Gauge)
     habits: Habits = msgspec.field(default_factory=Habits)
 
@@ -50,7 +52,7 @@ class FlowVectors(Stage):
 
     def process(self, records: Records) -> Produced:
         produced = Produced(counts=Counter(flows=len(records)))
-        return self._follow(self._windows.push(records, produced), produced)
+        return self._follow(self._windows.push(self._placed(records), produced), produced)
 
     def idle(self, seconds: float, at: Records) -> Produced:
         produced = Produced(counts=Counter())
@@ -74,6 +76,19 @@ class FlowVectors(Stage):
         }
         return Explanation([suspect.contribution(settings) for suspect in suspects] or signals, details)
 
+    def _placed(self, records: Records) -> Records:
+        """Each record at the moment of its flow that is nearest to the latest start among the records just before it.
+
+        Exporters send flows as they end, and tables are often sorted by their start. Either way a long flow is then
+        neither late, nor so far ahead that it closes the windows of the others.
+        """
+        assert records.stamps is not None and records.table is not None
+        starts = np.concatenate([self._state.starts, records.stamps - records.table["seconds"].to_numpy()])
+        self._state.starts = starts[1 - _NEIGHBOURS :].copy()
+        latest = np.fmax.reduce([starts[shift : shift + len(records)] for shift in range(_NEIGHBOURS)])
+        table = records.table.append_column("end", [records.stamps])
+        return replace(records, stamps=np.minimum(latest, records.stamps), table=table)
+
     def _follow(self, steps: Iterator[Step], produced: Produced) -> Produced:
         assert produced.counts is not None
         state, places, values, rows = self._state, [], [], []
@@ -95,14 +110,14 @@ class FlowVectors(Stage):
         return produced
 
     def _over(self, step: Closed | Empty, produced: Produced) -> list[tuple[int, Tally]]:
-        """The windows to score. One in which no flow ended may still hold parts of longer flows."""
+        """The windows to score. One that got no record may still hold parts of long flows."""
         assert produced.counts is not None
         tallies = self._state.tallies
         first, stop = (
             (step.window, step.window + 1) if isinstance(step, Closed) else (step.first, step.first + step.count)
         )
-        over = {window: tallies.pop(window) for window in sorted(tallies) if window < stop}
-        over = {window: tally for window, tally in over.items() if window >= first}
+        over = {window: tallies.pop(window) for window in sorted(tallies) if not 0 <= window - stop < 4 * REACH}
+        over = {window: tally for window, tally in over.items() if first <= window < stop}
         if isinstance(step, Closed):
             return list(over.items()) if step.whole else []
         produced.counts["empty_windows"] += step.count - len(over)
@@ -115,11 +130,12 @@ class FlowVectors(Stage):
     def _spread(self, rows: Rows) -> int:
         """Gives each open window its part of each flow. Returns the bytes of the parts that came too late."""
         words, amounts, origins = _one_way(rows.table, self._state.settings)
-        ends, last = rows.times[origins] / self._seconds, rows.windows[origins]
+        ends, own_window = rows.table["end"].to_numpy()[origins] / self._seconds, rows.windows[origins]
+        last = np.minimum(np.floor(ends).astype(np.int64), own_window + REACH)
         lengths = rows.table["seconds"].to_numpy()[origins] / self._seconds
         starts = ends - lengths
         lengths = ends - starts  # as rounded, so that the parts add up
-        first = np.maximum(np.floor(starts).astype(np.int64), np.maximum(rows.first_open, last - REACH))
+        first = np.maximum(np.floor(starts).astype(np.int64), np.maximum(rows.first_open, own_window - REACH))
         for window in range(first.min(), last.max() + 1):
             own = np.flatnonzero((first <= window) & (window <= last))
             if len(own):

@@ -149,7 +149,7 @@ class FlowDecoder(Decoder):
             raise Refusal("malformed", "a flow record must be a JSON object")
         if depth > self._limits.nesting:
             raise Refusal("too_deep", f"the JSON is nested deeper than limits.nesting = {self._limits.nesting}")
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, value in record.items():
             if isinstance(value, dict) and prefix + name not in self._fields:
                 inner = "" if prefix + name == self._settings.flows.envelope else f"{prefix}{name}."

@@ -31,6 +31,13 @@ def test_each_kind_of_incident_opens_its_own_episode_within_two_windows(tmp_path
     assert "#" not in output  # no hash bucket
 
 
+def test_a_table_in_no_order_fails_and_says_to_sort_it(tmp_path):
+    header, *lines = connector_file("flows").with_name("sample.csv").read_text().splitlines()
+    (tmp_path / "flows.csv").write_text("\n".join([header, *lines[::2], *lines[1::2]]))
+    result = cli("scan", "--connector", "flows", tmp_path / "flows.csv")
+    assert result.exit_code == 1 and "sort the file by time" in result.stderr
+
+
 @pytest.mark.parametrize("name", connectors())
 def test_init_writes_what_the_connector_runs_on(tmp_path, name):
     (tmp_path / "own.toml").write_text(cli("init", name).stdout)

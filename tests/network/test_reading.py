@@ -84,7 +84,7 @@ def test_the_real_zeek_log_is_read_whole(data_dir):
         f"1,2,{T}000,{T + 2}500,6,10.0.0.1,5,10.0.0.2,22,3,180\n",
         "ts,td,sa,da,sp,dp,pr,ipkt,ibyt\r\n2026-01-01 00:00:00,   2.500,  10.0.0.1,  10.0.0.2,  5, 22,TCP  , 3, 180\r\n"
         "Summary\r\nflows,bytes,packets,avg_bps,avg_pps,avg_bpp\r\n1,180,3,0,0,0\r\n",
-        "Flows of edge-1\n\nTS;TD;SA;DA;SP;DP;PR;IPKT;IBYT\n2026-01-01 00:00:00;2,500;10.0.0.1;10.0.0.2;5;22;TCP;3;180\n",
+        "edge-1\n\nTS;TD;SA;DA;SP;DP;PR;IPKT;IBYT\n2026-01-01 00:00:00;2,500;10.0.0.1;10.0.0.2;5;22;TCP;3;180\n",
     ],
 )
 def test_each_layout_of_nfdump_gives_the_same_flow(tmp_path, text):

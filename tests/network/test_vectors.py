@@ -51,6 +51,16 @@ def test_a_long_flow_is_spread_over_its_duration():
     assert run["bytes"] == pytest.approx([0, 0, 0, 600, 600, 300, 0, 0, 0])
 
 
+def test_flows_in_the_order_of_their_starts_give_the_same_windows():
+    long = [
+        flow(second + length, duration=length, bytes=length) for second, length in enumerate(range(0, 600, 20), 300)
+    ]
+    by_start = Run(sorted(steady(20) + long, key=lambda own: own["end"] - own.get("duration", 0)))
+    assert not by_start.produced.counts["late_records"]
+    assert by_start["bytes"][6] == pytest.approx(sum(min(max(own["end"] - START - 360, 0), 60) for own in long))
+    assert sum(by_start["bytes"]) == pytest.approx(sum(own["bytes"] for own in long))
+
+
 def test_the_part_of_a_flow_that_falls_in_closed_windows_is_counted_and_makes_no_spike():
     run = Run(by_end([*steady(20), flow(900, duration=600, bytes=6000)]))
     assert max(run["bytes"]) == pytest.approx(600)
@@ -69,9 +79,7 @@ def test_a_reply_is_a_flow_in_the_other_direction():
 
 
 def test_entropy_and_distinct_counts_are_right():
-    run = Run(
-        [flow(second, dst_port=1000 + second % 16) for second in range(640) for _ in range(2)][::2] + steady(12, 11)
-    )
+    run = Run([flow(second, dst_port=1000 + second % 16) for second in range(640)])
     assert run["src_port entropy of flows"][0] == 0
     assert run["dst_port entropy of flows"][0] == pytest.approx(4, abs=0.02)
     assert run["distinct dst_port"][0] == pytest.approx(16, abs=0.1)
