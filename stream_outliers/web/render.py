@@ -87,4 +87,6 @@ def _change(part: Culprit) -> str:
     ratio = part.observed / part.expected if part.expected > 0 else -1
     if ratio < 0 or ratio >= 1e4:
         return ("+" if part.observed > part.expected else "") + number(part.observed - part.expected)
+    if abs(ratio - 1) < 0.1:
+        return f"{100 * (ratio - 1):+.2g}%"
     return f"{ratio:,.0f}\N{MULTIPLICATION SIGN}" if ratio >= 10 else f"{ratio - 1:+.0%}"

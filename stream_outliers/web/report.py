@@ -46,7 +46,8 @@ class ScanReport:
         models = sorted(models, key=lambda model: -self._episodes_by_key[model.key])
         return render(
             "report.html",
-            files=", ".join(files[:3]) + (f" and {len(files) - 3:,} more" if len(files) > 3 else ""),
+            files=", ".join("standard input" if file == "-" else file for file in files[:3])
+            + (f" and {len(files) - 3:,} more" if len(files) > 3 else ""),
             counts=counts,
             grades=grades,
             models=[self._view(model) for model in models],

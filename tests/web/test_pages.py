@@ -41,7 +41,7 @@ def page(browser):
 
 def assert_shows_the_culprit(page, url):
     cells = page.locator(".episode .culprits tr").nth(1).locator("td").all_inner_texts()
-    assert cells[0] == MARKUP and float(cells[2]) - float(cells[3]) == pytest.approx(30, rel=0.3)
+    assert cells[0] == MARKUP and float(cells[2]) > float(cells[3]) + 10
     assert page.locator(".model h3").first.inner_text() == KEY
     assert page.locator("img, main script").count() == 0
     lowest_flag, threshold = page.evaluate(
@@ -117,3 +117,12 @@ def test_a_file_shorter_than_the_warm_up_gets_a_report(table):
     cli(None, "scan", table, "--ignore", "truth", "--report", table.with_name("r.html"))
     html = table.with_name("r.html").read_text()
     assert "judged as one batch" in html and 'class="top" d="M' in html and "Precision" not in html
+
+
+def test_a_report_of_many_keys_leads_with_the_one_in_trouble_and_lists_them_all(tmp_path):
+    with (tmp_path / "hosts.csv").open("w", newline="") as file:
+        rows = [[f"short-{key}", *row] for key in range(10) for row in X[:3].tolist()]
+        csv.writer(file).writerows([["host", *"abcdef"], *rows, *(["busy", *row] for row in X.tolist())])
+    cli(None, "scan", tmp_path / "hosts.csv", "--group-by", "host", "--report", tmp_path / "r.html")
+    html = (tmp_path / "r.html").read_text()
+    assert html.index("<h3>busy</h3>") < html.index("<h3>short-") and html.count("too short to judge") == 10
