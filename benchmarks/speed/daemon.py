@@ -62,7 +62,13 @@ def with_model(kafka, model, **changes):
     return kafka
 
 
-def daemon_rate(kafka, rows, **tables):
+def _best(measure, *arguments, **options):
+    """The first run pays for lazy imports and for fresh memory, on either side."""
+    return max(measure(*arguments, **options) for _ in range(2))
+
+
+def daemon_rate(kafka, rows, model=None, driver=FAST, **tables):
+    kafka = with_model(kafka, model, driver=driver)
     with tuned_process(), worker(kafka, _Timed(), **tables) as monitor:
         monitor.reaches(seconds=3600, vectors=rows)
     if monitor.counts["unscored_vectors"] or monitor.rejects:
@@ -80,21 +86,22 @@ def format_rows(broker, features=100, names=tuple(FORMATS), scale=1.0, drivers=(
     """The targets are for 100 features."""
     share = scale * min(1, 100 / features)
     rows, script_rows = int(TIMED_ROWS * share), int(SCRIPT_ROWS * min(1, 100 / features))
-    script = peers.usual_script(loaded_topic(broker, FORMATS["arrays"], features, script_rows), features, script_rows)
+    kafka = loaded_topic(broker, FORMATS["arrays"], features, script_rows)
+    script = _best(peers.usual_script, kafka, features, script_rows)
     for name in names:
         form, model = FORMATS[name], aged_model(features, named=name == "objects")
         count = rows * (4 if form.many else 1)  # or the run would be over before a checkpoint is due
         kafka, table = loaded_topic(broker, form, features, count), form.settings(features)
         for driver in drivers:
             title = f"Daemon, {form.title}, {driver}" + f", {features:,} features" * (features != 100)
-            rate = daemon_rate(with_model(kafka, model, driver=driver), count, input=table)
+            rate = _best(daemon_rate, kafka, count, model, driver, input=table)
             yield Row(
                 title, "the usual script", rate, script, OVER_SCRIPT.get((name, driver)) if features == 100 else None
             )
-            bare = peers.decode_only(kafka, driver, name, features, count)
+            bare = _best(peers.decode_only, kafka, driver, name, features, count)
             yield Row(title, "consume and decode", rate, bare, 0.7 if features == 100 else None)
             if (name, driver) == ("arrays", FAST):
-                cold = daemon_rate(with_model(kafka, None, driver=driver), count, input=table)
+                cold = _best(daemon_rate, kafka, count, None, driver, input=table)
                 yield Row(f"{title}, from a cold start", "the usual script", cold, script)
 
 
@@ -102,16 +109,12 @@ def keyed_rows(broker, features=100, keys=KEYS, rows_a_key=ROWS_A_KEY):
     """The keys take turns, message by message. Every model starts cold, and so does the one beside them."""
     form, table = FORMATS["arrays"], {"group_by_message_key": True}
 
-    def rate(kafka, count):
-        return daemon_rate(with_model(kafka, None), count * rows_a_key, input=table)
-
     def loaded(count):
         return loaded_topic(broker, form, features, count * rows_a_key, [b"key-%d" % number for number in range(count)])
 
-    one = loaded(1)
-    alone = max(rate(one, 1) for _ in range(3))  # the run is short, and the first pays for lazy imports
+    alone = _best(daemon_rate, loaded(1), rows_a_key, input=table)
     title = f"Daemon, {keys:,} keyed models, {rows_a_key:,} rows each"
-    yield Row(title, "itself with one", rate(loaded(keys), keys), alone, 0.5)
+    yield Row(title, "itself with one", daemon_rate(loaded(keys), keys * rows_a_key, input=table), alone, 0.5)
 
 
 def main():

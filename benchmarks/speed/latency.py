@@ -114,7 +114,7 @@ def latency_rows(broker, seconds=45):
     for driver in (FAST, PURE):
         yield measure(broker, driver, 100, seconds, allowed=ALLOWED_MS)
     model, rows = aged_model(FEATURES), 300_000
-    top = daemon_rate(with_model(loaded_topic(broker, FORMATS["arrays"], FEATURES, rows), model), rows)
+    top = daemon_rate(loaded_topic(broker, FORMATS["arrays"], FEATURES, rows), rows, model)
     yield measure(broker, FAST, int(round(top / 2, -3)), seconds / 2, model)
 
 

@@ -12,13 +12,13 @@ RECORDS_A_MODEL = 128
 BYTES_A_RECORD = 1024  # larger records make for fewer in a batch
 
 
-def gather(reader: Reader, timeout: float, models: int) -> dict[Partition, Messages]:
-    """Waits for the first record only. The rest must be at hand already."""
+def gather(reader: Reader, timeout: float, models: int, backlog: int) -> dict[Partition, Messages]:
+    """Waits for the first record, and for those of the `backlog`, which the broker is known to hold. Not for more."""
     wanted = min(max(models * RECORDS_A_MODEL, FEWEST_RECORDS), MOST_RECORDS)
     parts: dict[Partition, list[Messages]] = {}
     records = size = 0
     while records < wanted and size < wanted * BYTES_A_RECORD:
-        polled = reader.poll(0 if parts else timeout)
+        polled = reader.poll(timeout if records < max(backlog, 1) else 0)
         for messages in polled:
             parts.setdefault(Partition(messages.topic, messages.partition), []).append(messages)
             records += len(messages)

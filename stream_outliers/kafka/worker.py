@@ -115,8 +115,9 @@ class Worker:
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
+            backlog = sum(max(0, self._ends.get(log, 0) - task.position) for log, task in self._tasks.items())
             try:
-                batches = gather(self._reader, 0.05, self._models)
+                batches = gather(self._reader, 0.05, self._models, backlog)
             except OutOfRangeError:
                 self._seek()
                 continue

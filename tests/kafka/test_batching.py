@@ -37,9 +37,9 @@ class Backlog:
 )
 def test_polls_are_joined_in_order_and_within_bounds(records, value, models, total):
     reader = Backlog(records, value)
-    batches = gather(reader, 0.05, models)
+    batches = gather(reader, 0.05, models, backlog=2000)
     assert sum(map(len, batches.values())) == total
-    assert reader.timeouts[0] == 0.05 and not any(reader.timeouts[1:])
+    assert all(reader.timeouts[:2]) and not any(reader.timeouts[2:])
     for log, messages in batches.items():
         assert messages.partition == log.number
         assert list(map(int, messages.keys)) == messages.offsets.tolist() == list(range(len(messages)))
