@@ -31,7 +31,5 @@ with tempfile.TemporaryDirectory() as folder:
     np.save(table, Stream(features=8, spikes=0.0005).rows(rows).astype(np.float32))
     with patch.multiple(ScanReport, add=timed(ScanReport.add), html=timed(ScanReport.html)):
         timed(CliRunner().invoke)(main, ["scan", str(table), "--report", str(report)])
-    whole = spent.pop()
-    print(
-        f"{rows:,} rows: {whole:.1f} CPU-seconds, {sum(spent):.2f} of them for a report of {report.stat().st_size:,} bytes"
-    )
+    whole, size = spent.pop(), report.stat().st_size
+    print(f"{rows:,} rows: {whole:.1f} CPU-seconds, {sum(spent):.2f} of them for a report of {size:,} bytes")
