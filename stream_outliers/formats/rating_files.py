@@ -41,7 +41,8 @@ class _Tabbed(Source):
 
 def read_ratings(source: Source, settings: InputSettings, limits: Limits, label: str | None) -> Iterator[Records]:
     """Offsets count the rows from 0. A cell that cannot be read stops the file."""
-    whole = read_parquet(source) if source.head.startswith(b"PAR1") else read_csv(_Tabbed(source))
+    # NA and null may be ids.
+    whole = read_parquet(source) if source.head.startswith(b"PAR1") else read_csv(_Tabbed(source), missing=("",))
     first, roles = 0, None
     for piece in filter(lambda piece: len(piece.table), map(tidied, whole)):
         if roles is None:

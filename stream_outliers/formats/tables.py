@@ -35,7 +35,8 @@ class Piece:
     delimiter: str | None = None
 
 
-def read_csv(source: Source) -> Iterator[Piece]:
+def read_csv(source: Source, missing: tuple[str, ...] = MISSING) -> Iterator[Piece]:
+    """A cell that is one of `missing` becomes null."""
     blocks = source.blocks()
     first = b""
     while first.count(b"\n") < _SAMPLE_LINES and len(first) < _LONGEST_BLOCK and (block := next(blocks, b"")):
@@ -49,7 +50,7 @@ def read_csv(source: Source) -> Iterator[Piece]:
             log.info("%s: left out the row %s", source.name, quoted(total[1].decode()))
             block = block[: total.start()]
         if block.strip():
-            yield Piece(_parse(block, layout, names, source.name, line), bool(layout.names), layout.delimiter)
+            yield Piece(_parse(block, layout, names, source.name, line, missing), bool(layout.names), layout.delimiter)
         line += block.count(b"\n")
 
 
@@ -85,7 +86,7 @@ def _total(block: bytes) -> re.Match[bytes] | None:
     return _TOTAL.fullmatch(block, block.rstrip().rfind(b"\n") + 1)
 
 
-def _parse(block: bytes, layout: Layout, names: list[str], file: str, line: int) -> pa.Table:
+def _parse(block: bytes, layout: Layout, names: list[str], file: str, line: int, missing: tuple[str, ...]) -> pa.Table:
     if layout.delimiter == " ":
         block = re.sub(rb"(?m)^ +| +$|(?<= ) +", b"", block)
     if b"#" in block:
@@ -109,7 +110,7 @@ def _parse(block: bytes, layout: Layout, names: list[str], file: str, line: int)
             pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=misfit),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
-                null_values=MISSING,
+                null_values=missing,
                 strings_can_be_null=True,
                 check_utf8=False,
             ),

@@ -1,5 +1,6 @@
 """What the pipeline needs of a model, and the Detector in that shape."""
 
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -28,6 +29,7 @@ class Judged:
     subject: Callable[[int], str] | None = None
     # From a model that finds its own episodes, told apart by `start_row`. None: they are made from the flags.
     changes: list[Change] | None = None
+    counts: Counter[str] | None = None
 
 
 class Model(Protocol):

@@ -130,6 +130,7 @@ class Monitor:
 
     def _announce(self, judged: list[Judged], report: Report) -> None:
         for batch in judged:
+            report.output.counts.update(batch.counts or {})
             self.announcer.announce(batch, self.stage, report)
 
     def _state(self) -> MonitorState:

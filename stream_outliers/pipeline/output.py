@@ -25,6 +25,7 @@ COUNTERS = {
     "ratings": "Ratings read, likes and withdrawals among them.",
     "likes": "Ratings with no value.",
     "withdrawals": "Ratings that take an earlier one back.",
+    "forgotten_users": "Raters whose profiles were dropped to keep within limits.state_bytes.",
     "vectors": "Vectors given to a model.",
     "outliers": "Vectors flagged.",
     "warming_vectors": "Vectors that came during a warm-up, and have no score.",

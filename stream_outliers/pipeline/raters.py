@@ -84,7 +84,8 @@ class RaterModel:
         models = np.repeat(np.array([looks.model for looks in batches], np.int64), np.diff(starts))
         verdicts = Verdicts(scores, np.zeros(len(scores), bool), models, first_row, [], explain)
         changes = [_change(turn, first_row, judged) for looks in batches for turn in looks.turns]
-        return Judged(judged, verdicts, users.__getitem__, changes)
+        counts, watch.forgotten = Counter(forgotten_users=watch.forgotten), 0
+        return Judged(judged, verdicts, users.__getitem__, changes, counts)
 
     def judge(self, runs: list[Records]) -> Judged:
         users = len(self._watch.profiles.users)

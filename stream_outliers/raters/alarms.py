@@ -9,9 +9,10 @@ from stream_outliers.features.records import Floats, Ints
 from stream_outliers.raters.norms import NATS_PER_LEVEL
 
 _LENGTHS = (8, 24, 64, 160, 400)  # where each class of profile lengths starts, after the first
-CLASSES = len(_LENGTHS) + 1
+_SHARES = (0.5, 0.25, 0.13, 0.06, 0.04, 0.02)  # of the target: a critic passes through all, and they add up to 1
+CLASSES = len(_SHARES)
 _FEWEST_USERS, _FEWEST_IN_TAIL = 10, 3
-_TOTAL_WEIGHT = 0.2
+_TOTAL_WEIGHT = 0.08
 
 
 def class_of(lengths: Ints) -> Ints:
@@ -23,15 +24,12 @@ def thresholds(peaks: np.ndarray, rate: float, flagged: int) -> Floats:
 
     Peaks so far say little of the looks to come, so the rate is steered by how many of these users were `flagged`.
     """
-    steered = rate * np.clip(0.6 * ((rate * len(peaks) + 1) / (flagged + 1)) ** 3, 0.02, 2)
-    # Each class has a small share, so that a critic, who passes through all, is not flagged for that.
-    own = np.array([_level(column, min(steered, rate) / 4) for column in peaks.T])
-    own = np.where(np.count_nonzero(~np.isnan(peaks), axis=0) < _FEWEST_USERS, own.max(), own)
-    excess = np.maximum(own - _level(np.fmax.reduce(peaks, axis=1), steered), 0)
-    shared = _level(np.fmax.reduce(peaks - excess, axis=1), steered)
+    steered = rate * np.clip(((rate * len(peaks) + 1) / (flagged + 1)) ** 3, 0.02, 3)
+    levels = [_level(column, steered * share) for column, share in zip(peaks.T, _SHARES, strict=True)]
     # With too few users to show that far into the tail, the likelihood ratio must be high in its own right.
     least = math.log(_TOTAL_WEIGHT / rate) / NATS_PER_LEVEL if rate * len(peaks) < _FEWEST_IN_TAIL else -math.inf
-    return np.maximum(own, max(shared, least))
+    limits: Floats = np.maximum.accumulate(np.maximum(levels, least))  # long profiles are few, and their tail unsure
+    return limits
 
 
 def scores_of(levels: np.ndarray, limits: Floats, rate: float) -> Floats:

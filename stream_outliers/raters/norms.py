@@ -8,13 +8,13 @@ from stream_outliers.raters.profiles import Rows, first_ratings, lengths_of
 from stream_outliers.raters.views import Views
 
 _FEWEST_USERS = 20  # at a length, for it to have norms of its own
-_SUSPECT_SIDE = np.array([-1, 1, 1, -1])
-_LEAST_SPREAD = np.array([0.3, 0.03, 0.03, 0.02])
+_SUSPECT_SIDE = np.array([-1, -1, 1, 1, -1])
+_LEAST_SPREAD = np.array([0.3, 0.03, 0.03, 0.03, 0.02])
 # How many spreads from usual each view expects an attacker to be, and the log of its weight.
-_SHIFT = np.array([3.5, 3.0, 1.5, 2.0])
-_WEIGHT = np.array([-1.0, -5.5, -0.6, 1.0])
+_SHIFT = np.array([3.5, 3.5, 3.0, 1.5, 2.0])
+_WEIGHT = np.array([-1.0, -1.5, -5.5, -0.6, 1.0])
 # A view of a profile this short has half its weight, which saves the false alarms for the looks that can tell.
-_HALF_WEIGHT_LENGTH = np.array([6, 30, 0, 0])
+_HALF_WEIGHT_LENGTH = np.array([6, 12, 30, 0, 0])
 _FAR = 3.0
 NATS_PER_LEVEL = 8.0
 
@@ -45,8 +45,9 @@ class Norms(msgspec.Struct):
         away = _SUSPECT_SIDE * (measured - middles) / spreads
         away = np.minimum(away, _FAR + np.log1p(np.maximum(away - _FAR, 0)))  # real tails are longer than Gaussian
         shift = np.tile(_SHIFT, (len(lengths), 1))
-        # Picks without taste have a coherence of 0. Where ordinary users have little more, that view says little.
-        shift[:, 0] = np.clip(middles[:, 0] / spreads[:, 0], 0, _SHIFT[0])
+        # Picks without taste have a coherence of 0, and blind picks a popularity of 0.
+        # Where ordinary users have little more, the view says little.
+        shift[:, :2] = np.clip(middles[:, :2] / spreads[:, :2], 0, _SHIFT[:2])
         weight = _WEIGHT - np.log1p(_HALF_WEIGHT_LENGTH / np.maximum(lengths, 1)[:, None])
         return np.where(self.useful, weight + shift * (away - shift / 2), -40.0)
 

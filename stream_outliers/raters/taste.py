@@ -9,7 +9,8 @@ from stream_outliers.solvers.spectral import right_singular
 RANK = 20
 _POWER_STEPS = 2
 _HALF_KNOWN = 3  # an item with this many raters counts for half
-_CLIQUE_SHARE, _CLIQUE_ENERGY = 0.15, 0.6
+_PROBES, _NEAR = 128, 0.8
+_CLIQUE_SHARE, _CLIQUE_ENERGY = 0.15, 0.5  # at most this share of the users, with at least this of a direction's energy
 
 
 def item_positions(rows: Rows, rng: np.random.Generator) -> Singles:
@@ -26,15 +27,16 @@ def item_positions(rows: Rows, rng: np.random.Generator) -> Singles:
 
 def cliques(rows: Rows, rng: np.random.Generator) -> Mask:
     """The users who have a direction of the subspace nearly to themselves, as accounts with copied profiles do."""
-    basis, loadings = _subspace(rows, rng)
-    coordinates = basis @ right_singular(loadings)[1]
-    heavy = coordinates**2 * (_CLIQUE_SHARE * len(basis)) > _CLIQUE_ENERGY
-    found = np.zeros(len(basis), bool)
-    for side in (heavy & (coordinates > 0), heavy & (coordinates < 0)):
-        owned = (coordinates**2 * side).sum(axis=0) > _CLIQUE_ENERGY
-        strong = np.abs(coordinates) > np.abs(coordinates * side).max(axis=0, initial=0) / 3
-        found |= (side & strong)[:, owned].any(axis=1)
-    return found
+    basis, _ = _subspace(rows, rng)
+    # A group that owns a direction has a leverage of 1 in all, so probes drawn by leverage will meet it.
+    leverage = np.einsum("ij,ij->i", basis, basis, dtype=np.float64) + 1e-30
+    probes = np.unique(rng.choice(len(basis), _PROBES, p=leverage / leverage.sum()))
+    reach = np.sqrt(leverage[probes], dtype=np.float32)
+    along = basis @ (basis[probes].T / reach)
+    near = (along > _NEAR * reach) & (along**2 > _NEAR**2 * leverage[:, None])
+    sizes = near.sum(axis=0)
+    owned = ((along**2 * near).sum(axis=0) > _CLIQUE_ENERGY) & (sizes > 2) & (sizes < _CLIQUE_SHARE * len(basis))
+    return np.asarray(near[:, owned].any(axis=1))
 
 
 def _subspace(rows: Rows, rng: np.random.Generator) -> tuple[Singles, Singles]:

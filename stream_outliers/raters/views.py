@@ -1,4 +1,4 @@
-"""Four measures of a profile, each taken against the other users.
+"""Five measures of a profile, each taken against the other users.
 
 Users are dealt into folds, and a profile is measured with tables built from the other folds, so nobody vouches for
 themselves and a profile that was in the fit measures the same as one that was not.
@@ -12,7 +12,7 @@ from stream_outliers.features.records import Floats, Ints
 from stream_outliers.raters.profiles import Mask, Rows, Singles, lengths_of, row_sums, with_values
 from stream_outliers.raters.taste import RANK, item_positions
 
-VIEWS = ("coherence", "deviation", "zealous_company", "trusted_company")
+VIEWS = ("coherence", "popularity", "deviation", "zealous_company", "trusted_company")
 FOLDS = 4
 _STRAY_VALUES = 0.001  # the share of ratings at each end that cannot stretch the scale
 _MEAN_PRIOR, _USER_PRIOR, _COMPANY_PRIOR = 3, 2, 10  # in ratings: how far thin evidence is drawn to the average
@@ -44,7 +44,7 @@ class Views(msgspec.Struct):
     scale: Scale
     overall: float  # the mean place of a rating
     means: np.ndarray  # (fold, item); the last item stands for all that came later
-    # (fold, item, column): the item's position, its squared length, its raters' zeal, and the share of them trusted
+    # (fold, item, column): the item's position, its squared length, its popularity, its raters' zeal and their trust
     table: np.ndarray
 
     @classmethod
@@ -60,12 +60,14 @@ class Views(msgspec.Struct):
         sums = _of_other_folds(with_values(rows, places).T, folds, honest)
         means = np.full((FOLDS, items + 1), overall, np.float32)
         means[:, :-1] = (sums + _MEAN_PRIOR * overall) / (honest_raters + _MEAN_PRIOR)
-        table = np.zeros((FOLDS, items + 1, RANK + 3), np.float32)
+        table = np.zeros((FOLDS, items + 1, RANK + 4), np.float32)
         for fold, own in enumerate(table[:, :-1]):
             own[:, :RANK] = positions = item_positions(rows[sample[honest[sample] & (folds[sample] != fold)]], rng)
             own[:, RANK] = np.einsum("ij,ij->i", positions, positions)
-        table[:, :-1, RANK + 1] = zeals / (raters + _COMPANY_PRIOR)
-        table[:, :-1, RANK + 2] = trusts / (raters + _COMPANY_PRIOR)
+        popularity = np.log1p(np.maximum(honest_raters, 0))
+        table[:, :-1, RANK + 1] = popularity - popularity.mean(axis=1, keepdims=True)
+        table[:, :-1, RANK + 2] = zeals / (raters + _COMPANY_PRIOR)
+        table[:, :-1, RANK + 3] = trusts / (raters + _COMPANY_PRIOR)
         return cls(scale, overall, means, table)
 
     def measure(self, rows: Rows, folds: Ints) -> Floats:
@@ -78,7 +80,8 @@ class Views(msgspec.Struct):
         coherence = np.log(((sums[:, :RANK] ** 2).sum(axis=1) + 0.1) / (sums[:, RANK] + 0.1))
         squares = row_sums(rows, (self.scale.place(rows.data) - self.means.ravel()[cells]) ** 2)
         counts = np.maximum(lengths, 1)
-        return np.column_stack([coherence, np.sqrt(squares / counts), sums[:, RANK + 1 :] / counts[:, None]])
+        popularity, zeal, trust = sums[:, RANK + 1 :].T / counts
+        return np.column_stack([coherence, popularity, np.sqrt(squares / counts), zeal, trust])
 
     def keep(self, items: Ints) -> None:
         kept = [*items[items < self.means.shape[1] - 1], -1]

@@ -24,7 +24,7 @@ WARMUP_USERS, FEWEST_USERS = 50, 20
 _LOOKS = np.unique(np.ceil(2.4 * 1.25 ** np.arange(1, 120) - 1e-9)).astype(np.int64)  # 3, 4, 5, 6, 8, 10, 12, 15, ...
 _LEAST_REVIEW, _REVIEW_GROWTH, _REFIT_GROWTH, _REFIT_REVIEWS = 500, 0.04, 0.15, 16
 _SAMPLE_RATINGS, _NORM_USERS, _ENOUGH_TRUSTED = 2**20, 4000, 100
-_RATING_BYTES, _USER_BYTES, _ITEM_BYTES = 8, 60, 400
+_RATING_BYTES, _USER_BYTES, _ITEM_BYTES = 8, 60, 416
 
 
 class State(msgspec.Struct):
@@ -191,7 +191,7 @@ class Watch:
         assert state.views is not None
         levels = np.where(accounts.trusted | accounts.cleared, -np.inf, accounts.level)
         search = RingSearch(self.profiles, state.views.scale, levels, self._settings.ring_evidence)
-        rings = list(search.find(accounts.clique, [target for case in state.cases for target in case.targets]))
+        rings = search.find(accounts.clique, [target for case in state.cases for target in case.targets])
         accounts.ring[:] = 0
         for ring in rings:
             accounts.ring[ring.accounts] = ring.strength

@@ -1,0 +1,1 @@
+"""The rater model's figures: `python -m benchmarks.raters.{injected,spammers,calm} DATA` and `.scale`."""

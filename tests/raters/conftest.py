@@ -1,0 +1,1 @@
+from tests.kafka.fixtures import broker, kafka, probe  # noqa: F401
