@@ -1,6 +1,5 @@
 """The streaming detector: RACOS-N (Li and Haupt, arXiv 1612.02334) over a stream."""
 
-import copy
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -72,12 +71,11 @@ class Detector:
             model = learner.lineage.model
             if new and model is not None:
                 notices += _announced(new, start)
-            scored = learner.take(rows, self._stamps(seconds, part))
-            score[part], numbers[part] = learner.scores(scored.levels), learner.lineage.number
+            plain, score[part] = learner.take(rows, self._stamps(seconds, part))
+            numbers[part] = learner.lineage.number
             at = (score[part] > 1).nonzero()[0]
             if len(at) and model is not None:
-                changes = None if scored.changes is None else scored.changes[at]
-                flagged.append(Flagged(model, learner.columns.names, start + at, rows[at], scored.rows[at], changes))
+                flagged.append(Flagged(model.subspace, learner.columns.names, start + at, rows[at], plain[at]))
             start = part.stop
             if learner.rows == learner.block_end:
                 notices += [Notice(start - 1, *each) for each in learner.close_block()]
@@ -100,12 +98,12 @@ class Detector:
             warmup=1.0 if model else min(learner.rows / learner.options.warmup, 0.99),
             model=lineage.number,
             model_age=learner.rows - lineage.adopted_at,
-            rank=model.level.rank if model else 0,
+            rank=model.subspace.rank if model else 0,
             low_rank=bool(model and model.low_rank),
             spectrum=model.spectrum if model else [],
             dependent=bool(model and model.dependent),
             period=model.period if model else None,
-            threshold=math.exp(learner.limit),
+            threshold=math.exp(learner.limits.own),
             drift=lineage.drift,
             frozen=learner.frozen,
             refits=lineage.number,

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_outliers.detector.model import Model
 from stream_outliers.detector.rows import storable
 from stream_outliers.detector.subspace import Subspace
 from stream_outliers.detector.verdicts import Contribution
@@ -16,15 +15,14 @@ MOST_NAMED = 10
 class Flagged:
     """Copies of the flagged rows of one stretch, as each view saw them."""
 
-    model: Model
+    subspace: Subspace
     names: list[str | None]
     indexes: np.ndarray
     observed: np.ndarray
     deseasoned: np.ndarray
-    changes: np.ndarray | None
 
     def explain(self, place: int) -> list[Contribution]:
-        subspace, row = self.model.level, storable(self.deseasoned[place : place + 1])
+        subspace, row = self.subspace, storable(self.deseasoned[place : place + 1])
         faults, blame = _faults(subspace, row)
         moved = np.flatnonzero(subspace.moved(row)[0])
         columns = subspace.constant_columns[moved]

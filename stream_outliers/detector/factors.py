@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 
 from stream_outliers.detector.options import Options
+from stream_outliers.detector.start import Start
 from stream_outliers.detector.subspace import Subspace
 from stream_outliers.solvers import choose_rank
 from stream_outliers.solvers.spectral import right_singular
@@ -11,52 +12,80 @@ from stream_outliers.solvers.spectral import right_singular
 MAX_RANK = 64
 
 
-def refine(last: Subspace, scaled: np.ndarray, least_noise: np.ndarray, options: Options) -> Subspace:
-    """Fits rows that `last` has scaled, and whose gaps it fills. `least_noise` is in each feature's own unit."""
+def refine(
+    last: Subspace,
+    rows: np.ndarray,
+    start: Start,
+    options: Options,
+    *,
+    ridge: float,
+    relative: bool = True,
+    spread: np.ndarray | float = 0.0,
+    most_rank: int = MAX_RANK,
+) -> Subspace:
+    """Fits rows in the scale of `last`, which also fills their gaps.
+
+    A feature's noise is at least a share `ridge` of its variance, or of `spread` squared: real features that seem to
+    follow others exactly do not keep to it. If `relative`, the share is in units of the correlations' median eigenvalue.
+    """
+    by_hand = options.scale is not None or options.noise is not None
+    if by_hand:  # one noise level serves all features, so going back to the first scale changes only a factor
+        last = msgspec.structs.replace(last, weight=start.subspace.weight)
+    scaled = last.scaled(rows)
     seen = ~np.isnan(scaled)
-    counts = np.full(scaled.shape[1], len(scaled)) if seen.all() else np.maximum(seen.sum(axis=0), 1)
-    filled = scaled if seen.all() else last.fill(scaled, seen)
+    whole = bool(seen.all())
+    filled = scaled if whole else last.fill(scaled, seen)
     shift = filled.mean(axis=0, dtype=float)
     centred = filled - shift.astype(np.float32)
-    values, basis = _principal(centred, options)
-    rank, rows = basis.shape[1], len(centred)
+    values, basis = _principal(centred, options, most_rank)
+    count, rank = len(centred), basis.shape[1]
 
     residual = centred - (centred @ basis) @ basis.T
-    if not seen.all():
+    if not whole:
         residual *= seen
-    # A feature that steers the basis leaves less residual than it has noise.
-    left = np.maximum(1 - np.vecdot(basis, basis), 0) + 1e-3
-    energy = np.einsum("ij,ij->j", residual, residual) / counts * rows / max(rows - rank - 1, 1)
+    counts = count if whole else np.maximum(seen.sum(axis=0), 1)
+    energy = np.einsum("ij,ij->j", residual, residual) / counts * count / max(count - rank - 1, 1)
     pooled = float(energy.sum()) / max(len(energy) - rank, 1)
-    noise = np.sqrt((energy + 1e-3 * pooled) / left)
     unit = 1 / last.weight.astype(float)
-    if options.noise is not None:
-        noise = np.full(len(unit), options.noise)
-    elif options.scale is not None:
-        noise = np.full(len(unit), max(np.sqrt(pooled), 1e-4 * values[0] / np.sqrt(rows * len(unit)), 1e-30))
+    if by_hand:
+        noise = np.full(len(unit), options.noise or max(pooled**0.5, 1e-4 * values[0] / centred.size**0.5, 1e-30))
     else:
-        noise = np.maximum(noise, least_noise / unit)
+        # A feature that steers the basis leaves less residual than it has noise.
+        left = np.maximum(1 - np.vecdot(basis, basis), 0) + 1e-3
+        variance = np.einsum("ij,ij->j", centred, centred) / count
+        share = ridge * (_median_eigenvalue(centred, variance) if relative else 1)
+        least = np.maximum(share * np.maximum(variance, (spread / unit) ** 2), (start.least_noise / unit) ** 2)
+        noise = np.sqrt(np.maximum((energy + 1e-3 * pooled) / left, least))
 
-    signal = np.sqrt(np.maximum(values[:rank] ** 2 / rows - pooled, 0))
-    basis, spread, _ = np.linalg.svd(basis * signal / noise[:, None], full_matrices=False)
-    variance = (spread**2 + 1).astype(np.float32)
+    signal = np.sqrt(np.maximum(values[:rank] ** 2 / count - pooled, 0))
+    basis, strength, _ = np.linalg.svd(basis * signal / noise[:, None], full_matrices=False)
+    along = (strength**2 + 1).astype(np.float32)
     return msgspec.structs.replace(
         last,
         center=last.center + shift * unit,
         weight=(1 / (unit * noise)).astype(np.float32),
         basis=basis.astype(np.float32),
-        variance=variance,
-        inside=1 / variance,
+        variance=along,
+        inside=1 / along,
         typical=float(len(unit)),
     )
 
 
-def _principal(centred: np.ndarray, options: Options) -> tuple[np.ndarray, np.ndarray]:
+def _principal(centred: np.ndarray, options: Options, most_rank: int) -> tuple[np.ndarray, np.ndarray]:
     """All singular values, and the directions of those that stand above the noise."""
     is_wide = centred.shape[1] > len(centred)
     values, vectors = right_singular(centred.T if is_wide else centred)
     shape = (len(centred) - 1, centred.shape[1])
-    rank = min(choose_rank(values[: min(shape)], shape), MAX_RANK) if options.rank is None else options.rank
-    rank = min(rank, min(shape) - 1, np.count_nonzero(values > 1e-7 * values[0]))
+    rank = min(choose_rank(values[: min(shape)], shape), most_rank) if options.rank is None else options.rank
+    rank = min(rank, min(shape) - 1, int(np.count_nonzero(values > 1e-7 * values[0])))
     leading = np.ascontiguousarray(vectors[:, :rank])
     return values, centred.T @ (leading / values[:rank].astype(np.float32)) if is_wide else leading
+
+
+def _median_eigenvalue(centred: np.ndarray, variance: np.ndarray) -> float:
+    columns = np.flatnonzero(variance > 1e-20)[:: len(variance) // 128 + 1]
+    if not len(columns):
+        return 0.0
+    some = centred[:512, columns] / np.sqrt(variance[columns], dtype=float)
+    gram = some.T @ some if len(some) > len(columns) else some @ some.T
+    return max(float(np.median(np.linalg.eigvalsh(gram))), 0) / max(some.shape)

@@ -71,6 +71,8 @@ def spikes(residual: np.ndarray) -> np.ndarray:
 
 def column_quantile(table: np.ndarray, share: float) -> np.ndarray:
     """An observed value of each column, skipping NaN, and many times quicker than `np.nanquantile`."""
+    if not len(table):
+        return np.full(table.shape[1], np.nan)
     rising = np.sort(table.T, axis=1)
     places = (share * (np.count_nonzero(~np.isnan(rising), axis=1) - 1)).astype(np.intp)
     values: np.ndarray = rising[np.arange(len(rising)), places]

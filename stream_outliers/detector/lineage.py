@@ -8,7 +8,9 @@ from concurrent.futures import Executor, Future
 import msgspec
 import numpy as np
 
-from stream_outliers.detector.model import Model, Refit
+from stream_outliers.detector.limits import Limits
+from stream_outliers.detector.model import Model
+from stream_outliers.detector.refit import Refit
 from stream_outliers.detector.subspace import Subspace
 
 log = logging.getLogger(__name__)
@@ -28,12 +30,11 @@ class Reference(msgspec.Struct):
 class Lineage(msgspec.Struct, dict=True):
     model: Model | None = None
     number: int = 0
-    fitted_at: int = 0
     adopted_at: int = 0
     due: int | None = None  # the row from which the pending refit takes effect
     pending: Model | None = None
     failures: int = 0
-    previous: tuple[Model, float] | None = None  # with its threshold
+    previous: tuple[Model, float, float] | None = None  # with its limits
     previous_kept_until: int = 0
     reference: Reference | None = None
     drift: float = 0.0
@@ -44,7 +45,7 @@ class Lineage(msgspec.Struct, dict=True):
 
     def start(self, refit: Refit, due: int, executor: Executor | None) -> None:
         self.wait()
-        self.fitted_at, self.due = refit.row, due
+        self.due = due
         if executor is None:
             self.pending = self._timed(refit)
         else:
@@ -59,9 +60,9 @@ class Lineage(msgspec.Struct, dict=True):
         model, self.pending, self.due = self.pending, None, None
         return model
 
-    def adopt(self, model: Model, limit: float, row: int, *, rebaseline: bool) -> None:
+    def adopt(self, model: Model, limits: Limits, row: int, *, rebaseline: bool) -> None:
         if self.model is not None and (rebaseline or self.number >= self.previous_kept_until):
-            self.previous = self.model, limit
+            self.previous = self.model, limits.own, limits.evidence
         self.model, self.number, self.adopted_at = model, self.number + 1, row
         if rebaseline:
             self.reference, self.previous_kept_until = None, self.number + REFITS_TO_UNDO_REBASELINE
@@ -75,7 +76,7 @@ class Lineage(msgspec.Struct, dict=True):
             or reference.period != model.period
             or reference.refits_adrift >= REFITS_TO_REPORT_DRIFT
         ):
-            self.reference, self.drift = Reference(model.level, model.ceiling, model.period), 0.0
+            self.reference, self.drift = Reference(model.subspace, model.ceiling, model.period), 0.0
             return False
         energy = reference.subspace.energy(_edges(model))
         self.drift = math.sqrt(np.nanmax(energy, initial=0)) / math.exp(reference.ceiling) / 1.5
@@ -95,8 +96,8 @@ class Lineage(msgspec.Struct, dict=True):
 
 def _edges(model: Model) -> np.ndarray:
     """Rows that the model finds ordinary: its centre, and three deviations each way along each direction."""
-    level = model.level
-    axes = 3 * (level.basis * np.sqrt(level.variance)).T / level.weight
-    rows = np.full((2 * level.rank + 1, model.width), np.nan)
-    rows[:, level.columns] = level.center + np.concatenate([axes, -axes, np.zeros((1, len(level.columns)))])
+    subspace = model.subspace
+    axes = 3 * (subspace.basis * np.sqrt(subspace.variance)).T / subspace.weight
+    rows = np.full((2 * subspace.rank + 1, model.width), np.nan)
+    rows[:, subspace.columns] = subspace.center + np.concatenate([axes, -axes, np.zeros((1, len(subspace.columns)))])
     return rows

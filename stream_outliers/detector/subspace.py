@@ -31,6 +31,12 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True):
     def rank(self) -> int:
         return len(self.variance)
 
+    @property
+    def spread(self) -> np.ndarray:
+        """Each varying feature's standard deviation, in its own unit."""
+        spread: np.ndarray = np.sqrt(1 + self.basis**2 @ (self.variance - 1)) / np.abs(self.weight)
+        return spread
+
     def scaled(self, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         picked = rows if rows.shape[1] == len(self.columns) else rows[:, self.columns]
         out = np.empty(picked.shape, np.float32) if out is None else out
@@ -108,7 +114,7 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True):
             residual = along @ self.basis.T
             residual -= tiles
         else:
-            residual = along @ _fold(self.basis.T, self.sketch_size) - _fold(tiles, self.sketch_size)
+            residual = along @ fold(self.basis.T, self.sketch_size) - fold(tiles, self.sketch_size)
         energy: np.ndarray = np.vecdot(residual, residual) + np.vecdot(along * self.inside, along)
         return energy.ravel()
 
@@ -126,7 +132,7 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True):
         return np.where(seen >= needed, np.maximum(root, 0) ** 3 * whole * unit, np.nan)
 
 
-def _fold(rows: np.ndarray, size: int) -> np.ndarray:
+def fold(rows: np.ndarray, size: int) -> np.ndarray:
     """Adds entry j to sum j % size. Weights carry random signs, which makes this a count sketch."""
     whole = rows.shape[-1] // size * size
     sums: np.ndarray = rows[..., :whole].reshape(*rows.shape[:-1], -1, size).sum(axis=-2)

@@ -10,7 +10,6 @@ FINEST = 0.01  # bins are narrow near the typical level, where all the scores of
 REACH = math.asinh(16 / FINEST)
 UPPER_EDGES = FINEST * np.sinh(np.linspace(-REACH, REACH, BINS + 1)[1:])
 GAP = math.log(2.5)
-FEWEST_IN_TAIL = 6
 
 
 class Threshold(msgspec.Struct):
@@ -37,15 +36,19 @@ class Threshold(msgspec.Struct):
         ends = (below >= 0.6 * below[-1]) & (ahead <= rate * below)
         return float(UPPER_EDGES[ends.argmax()]) + GAP
 
-    def level(self, rate: float) -> float:
-        """The level that a share `rate` of normal rows pass."""
+    def level(self, rate: float, fewest_in_tail: int = 6, *, light: bool = False) -> float:
+        """The level that a share `rate` of normal rows pass.
+
+        Where fewer than `fewest_in_tail` of the rows seen would, the tail is extended: as a power law, or
+        exponentially if it is `light`.
+        """
         below = np.cumsum(self.counts[: np.searchsorted(UPPER_EDGES, self.fence(rate))])
         total = max(float(below[-1]), 1e-9)
-        seen_rate = min(max(rate, FEWEST_IN_TAIL / total), 0.2)
+        seen_rate = min(max(rate, fewest_in_tail / total), 0.2)
         wider_rate = min(10 * seen_rate, 0.5)
         wider, seen = UPPER_EDGES[np.searchsorted(below, [(1 - wider_rate) * below[-1], (1 - seen_rate) * below[-1]])]
-        # With too few rows to see that far into the tail, it is extended as a power law.
-        return float(seen + (seen - wider) * math.log(seen_rate / rate) / math.log(wider_rate / seen_rate))
+        further = math.log(seen_rate / rate) / math.log(wider_rate / seen_rate)
+        return float(seen + (math.log1p(-math.expm1(wider - seen) * further) if light else (seen - wider) * further))
 
 
 def levels_of(energy: np.ndarray) -> np.ndarray:

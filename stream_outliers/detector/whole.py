@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_outliers.detector.explain import Flagged
-from stream_outliers.detector.model import Refit
+from stream_outliers.detector.refit import Refit
 from stream_outliers.detector.options import Options
 from stream_outliers.detector.rows import Rows, storable
 from stream_outliers.detector.threshold import levels_of, threshold_from
@@ -19,10 +19,10 @@ def judge_whole(table: np.ndarray, names: list[str | None], options: Options) ->
     if len(usable) < FEWEST_ROWS:
         raise UserError(f"{len(usable)} rows are too few to judge; at least {FEWEST_ROWS} are needed")
     folds = [np.sort(fold) for fold in np.array_split(np.random.default_rng(options.seed).permutation(usable), FOLDS)]
-    models = [Refit(options, 0, None, rows[np.setdiff1d(usable, fold)], Rows(), Rows(), None).run() for fold in folds]
+    models = [Refit(options, 0, rows[np.setdiff1d(usable, fold)], Rows()).run() for fold in folds]
     levels = np.full(len(rows), np.nan)
     for fold, model in zip(folds, models, strict=True):
-        levels[fold] = levels_of(model.level.energy(rows.values[fold]))
+        levels[fold] = levels_of(model.subspace.energy(rows.values[fold]))
     if options.threshold is None:
         # Fits of so few rows differ by chance, which the margin allows for.
         limit = threshold_from(levels).level(options.false_alarm_rate) + 2 / len(usable) ** 0.5
@@ -31,5 +31,5 @@ def judge_whole(table: np.ndarray, names: list[str | None], options: Options) ->
     score = np.exp(levels - limit)
     flags = [fold[score[fold] > 1] for fold in folds]
     return score, [
-        Flagged(model, names, at, table[at], table[at], None) for model, at in zip(models, flags, strict=True)
+        Flagged(model.subspace, names, at, table[at], table[at]) for model, at in zip(models, flags, strict=True)
     ]

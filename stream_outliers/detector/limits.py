@@ -1,0 +1,49 @@
+"""Where levels become flags: a limit for a row's own level, and one for the evidence of the rows up to it."""
+
+import math
+
+import msgspec
+import numpy as np
+
+from stream_outliers.detector.model import Model
+from stream_outliers.detector.options import Options
+from stream_outliers.detector.threshold import Threshold
+
+OWN, EVIDENCE = 0, 1  # the lines of a table of levels; independent rows have only the first
+OWN_SHARE = 0.15  # of the false alarms, where there is evidence too
+FEWEST_FOR_EVIDENCE = 128
+FEWEST_IN_TAIL = 50
+
+
+class Limits(msgspec.Struct):
+    own: float = math.nan
+    evidence: float = math.nan
+    own_levels: Threshold = msgspec.field(default_factory=Threshold)
+    evidence_levels: Threshold = msgspec.field(default_factory=Threshold)
+
+    def scores(self, levels: np.ndarray) -> np.ndarray:
+        excess = levels[OWN] - self.own
+        scores: np.ndarray = np.exp(excess if len(levels) == 1 else np.fmax(excess, levels[EVIDENCE] - self.evidence))
+        return scores
+
+    def learn(self, levels: np.ndarray, span: float = math.inf) -> None:
+        for threshold, some in zip((self.own_levels, self.evidence_levels), levels, strict=False):
+            threshold.add(some)
+            threshold.fade_to(span)
+
+    def move(self, options: Options, model: Model, pace: float = 1.0) -> None:
+        """Goes a share `pace` of the way to what the levels seen ask for.
+
+        A far quantile jumps with each incident. A limit that followed it at once would hide the rest of the incident.
+        """
+        if options.threshold is not None:
+            self.own, self.evidence = math.log(options.threshold), math.nan
+            return
+
+        def towards(limit: float, levels: Threshold, share: float) -> float:
+            goal = levels.level(share * options.false_alarm_rate, FEWEST_IN_TAIL, light=model.tails == "light")
+            return goal if math.isnan(limit) else limit + min(pace, 1) * (goal - limit)
+
+        self.own = towards(self.own, self.own_levels, OWN_SHARE if model.gathers_evidence else 1)
+        if model.gathers_evidence and self.evidence_levels.counts.sum() >= FEWEST_FOR_EVIDENCE:
+            self.evidence = towards(self.evidence, self.evidence_levels, 1 - OWN_SHARE)

@@ -1,0 +1,50 @@
+"""When things happen, in rows. The pace follows the model's age, so it suits a slow stream and a fast one alike."""
+
+import math
+
+import msgspec
+import numpy as np
+
+from stream_outliers.detector.history import DAY
+from stream_outliers.detector.model import Model
+from stream_outliers.detector.options import Options
+
+SMALLEST_BLOCK, LARGEST_BLOCK = 64, 16_384
+SHORTEST_INTERVAL, LONGEST_INTERVAL = 128, 1 << 20
+
+
+class Schedule(msgspec.Struct):
+    age: int = 0  # rows learned since the start or the last rebaseline
+    raised: int = 0  # the latest calm rows whose usual level is above the model's
+    fitted_at: int = 0
+    fitted_stamp: float = math.nan
+
+    def block(self, options: Options) -> int:
+        size = min(max(self.age // 32 // SMALLEST_BLOCK * SMALLEST_BLOCK, SMALLEST_BLOCK), LARGEST_BLOCK)
+        return min(size, options.warmup - self.age) if self.age < options.warmup else size
+
+    def span(self, options: Options) -> float:
+        """How many levels the limits remember."""
+        return min(0.75 * self.age, max(400 / options.false_alarm_rate, 1 << 16))
+
+    def pace(self, rows: int, options: Options) -> float:
+        """How far so many rows move the limits: slowly, until the stream is long enough to show the tail itself."""
+        ripeness = self.age * options.false_alarm_rate / 50
+        return min(0.5 + ripeness**2, 4) * rows / min(self.age, 2 * self.span(options))
+
+    def patience(self, options: Options) -> float:
+        """A young model is soon doubted, and a stream of millions of rows is given longer than a slow one."""
+        policy = options.rebaseline_after
+        if policy == "auto":
+            return max(min(self.age // 3, 600), min(self.age // 32, LONGEST_INTERVAL), 160)
+        return math.inf if policy == "never" else int(policy)
+
+    def refit_delay(self, model: Model, levels: np.ndarray, row: int, time: float) -> int | None:
+        """If a refit is due, the rows that it gets to run in. `levels` are the last block's calm ones."""
+        interval = min(max(self.age // (10 if model.tails == "spiky" else 5), SHORTEST_INTERVAL), LONGEST_INTERVAL)
+        some, waited = levels[-256:], row - self.fitted_at
+        is_raised = 2 * np.count_nonzero(some > min(0.35 * model.ceiling, 0.5)) > len(some)
+        self.raised = self.raised + len(levels) if is_raised else 0
+        drifting = min(self.raised, waited) >= max(interval // 4, SHORTEST_INTERVAL)
+        a_day_old = time - self.fitted_stamp > DAY and waited >= SHORTEST_INTERVAL
+        return min(interval // 32, 1 << 16) if waited >= interval or drifting or a_day_old else None

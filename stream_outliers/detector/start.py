@@ -1,0 +1,52 @@
+"""Where a fit starts: which features vary, and a robust centre, scale and least noise for each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_outliers.detector.inliers import MAD_TO_DEVIATION, column_quantile
+from stream_outliers.detector.options import Options
+from stream_outliers.detector.rows import widened
+from stream_outliers.detector.subspace import Subspace
+
+LEAST_NOISE = 1e-3  # of a feature's scale
+# Every move of a feature that mostly rests at one value may be left out of a fit, which would find it free of noise.
+LEAST_NOISE_AT_REST = 0.3
+
+
+@dataclass(frozen=True)
+class Start:
+    subspace: Subspace  # of rank 0
+    least_noise: np.ndarray  # in each varying feature's own unit
+
+
+def start_from(sample: np.ndarray, options: Options) -> Start:
+    """A feature that was seen too seldom is left out until it has warmed up."""
+    counts = np.count_nonzero(~np.isnan(sample), axis=0)
+    known = np.flatnonzero(counts >= min(128, max(counts.max(initial=0) // 3, 4)))
+    values = sample[:, known]
+    center = column_quantile(values[:1024], 0.5)
+    center = np.where(np.isnan(center), np.fmax.reduce(values, initial=np.nan), center)
+    gaps = np.abs(values - center)
+    moves = gaps > 1e-12 * np.abs(center)
+    moving_share = np.count_nonzero(moves, axis=0) / counts[known]
+    varying = moving_share > 0
+    # The plain median gap is 0 for a feature at rest, so only its moves are counted.
+    scale = np.maximum(MAD_TO_DEVIATION * column_quantile(np.where(moves, gaps, np.nan)[:, varying], 0.5), 1e-30)
+    least_noise = scale * np.where(moving_share[varying] < 0.5, LEAST_NOISE_AT_REST, LEAST_NOISE)
+    columns = known[varying]
+    if options.scale is not None:
+        by_hand = np.asarray(options.scale, float)
+        scale = (widened(by_hand, sample.shape[1], 1) if by_hand.ndim else np.full(sample.shape[1], by_hand))[columns]
+    none = np.empty(0, np.float32)
+    subspace = Subspace(
+        columns=columns,
+        center=center[varying],
+        weight=(1 / scale).astype(np.float32),
+        basis=np.empty((len(columns), 0), np.float32),
+        variance=none,
+        inside=none,
+        constant_columns=known[~varying],
+        constants=center[~varying],
+    )
+    return Start(subspace, least_noise)
