@@ -16,7 +16,8 @@ import numpy as np
 from benchmarks.speed.rows import print_table
 from stream_outliers.cli.main import main as stream_outliers
 
-START, SCRAPE_SECONDS, FIELDS = 1_700_000_040, 15, 10
+START, FIELDS = 1_700_000_040, 10
+CASES = ((500, 15), (20, 15), (20, 60))  # series, and seconds between scrapes
 TARGET = 150_000
 
 # A host, a time, and the values of its ten metrics: five counters and five gauges.
@@ -24,7 +25,7 @@ Scrape = tuple[str, int, list[float]]
 NAMES = [f"work{n}_total" if n < FIELDS // 2 else f"level{n}" for n in range(FIELDS)]
 
 
-def scrapes(samples: int, series: int, lifetime: int | None = None) -> Iterator[Scrape]:
+def scrapes(samples: int, series: int, interval: int = 15, lifetime: int | None = None) -> Iterator[Scrape]:
     """After `lifetime` scrapes, each host is replaced by one of a new name."""
     random, hosts = np.random.default_rng(0), series // FIELDS
     weights, totals = random.uniform(1, 9, (3, hosts * FIELDS)), np.zeros((hosts, FIELDS))
@@ -33,7 +34,7 @@ def scrapes(samples: int, series: int, lifetime: int | None = None) -> Iterator[
         totals += values
         values[:, : FIELDS // 2] = totals[:, : FIELDS // 2]
         for host, row in enumerate(values.round(3).tolist()):
-            yield f"api-{turn // lifetime if lifetime else 0}-{host}", START + turn * SCRAPE_SECONDS, row
+            yield f"api-{turn // lifetime if lifetime else 0}-{host}", START + turn * interval, row
 
 
 def adapter(given: Iterator[Scrape]) -> Iterator[str]:
@@ -87,10 +88,10 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def speed(path: Path, samples: int, series: int, form: str) -> Cells:
+def speed(path: Path, samples: int, series: int, interval: int, form: str) -> Cells:
     connector, write, decode = FORMS[form]
     with path.open("w") as file:
-        file.writelines(write(scrapes(samples, series)))
+        file.writelines(write(scrapes(samples, series, interval)))
 
     def scan() -> None:
         with path.with_suffix(".events").open("w") as events, redirect_stdout(events):
@@ -106,7 +107,14 @@ def speed(path: Path, samples: int, series: int, form: str) -> Cells:
     rate, peer = samples / cpu_seconds(scan), samples / cpu_seconds(only_decode)
     met = rate >= TARGET or 2 * rate >= peer
     return Cells(
-        (form, f"{series:,}", f"{rate:,.0f}", f"{peer:,.0f}", f"{rate / peer:.2f}", "met" if met else "missed")
+        (
+            form,
+            f"{series} every {interval} s",
+            f"{rate:,.0f}",
+            f"{peer:,.0f}",
+            f"{rate / peer:.2f}",
+            "met" if met else "missed",
+        )
     )
 
 
@@ -124,8 +132,7 @@ def memory(samples: int) -> Cells:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.series", description=__doc__)
-    parser.add_argument("--samples", type=int, default=1_000_000)
-    parser.add_argument("--series", type=int, nargs="+", default=[20, 500])
+    parser.add_argument("--samples", type=int, default=500_000)
     parser.add_argument("--only", choices=["speed", "memory"])
     options = parser.parse_args()
     if options.only != "memory":
@@ -133,10 +140,10 @@ def main() -> None:
 
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "samples")
-            rows = (speed(path, options.samples, series, form) for form in FORMS for series in options.series)
+            rows = (speed(path, options.samples, *case, form) for form in FORMS for case in CASES)
             print_table(rows, ("Format", "Series", "`scan`", "Decoding alone", "Ratio", "Target"))
     if options.only != "speed":
-        print_table((memory(n * options.samples) for n in (2, 8)), ("Samples", "Distinct series", "Peak memory"))
+        print_table((memory(n * options.samples) for n in (4, 16)), ("Samples", "Distinct series", "Peak memory"))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The series of one model: turns the samples of closed windows into one value for each feature and window."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from stream_outliers.features.records import Floats, Ints
 from stream_outliers.features.selectors import name_of, spell
-from stream_outliers.features.series_kinds import Kind, declared_counter
+from stream_outliers.features.series_kinds import contradicts, declared_counter, named_as_counter
 from stream_outliers.features.series_settings import SeriesSettings
 
 Bools = NDArray[np.bool_]
@@ -25,7 +26,8 @@ class BookState(msgspec.Struct):
     times: np.ndarray = msgspec.field(default_factory=lambda: np.empty(0))
     values: np.ndarray = msgspec.field(default_factory=lambda: np.empty(0))
     present: np.ndarray = msgspec.field(default_factory=lambda: np.empty(0, bool))
-    kinds: dict[str, Kind] = {}
+    tallies: np.ndarray = msgspec.field(default_factory=lambda: np.empty((0, 3), np.int64))  # steps, rises, falls
+    misnamed: set[str] = set()  # metrics that are not of the kind that their name suggests
 
 
 class _Entry(NamedTuple):
@@ -42,8 +44,6 @@ class _Layout:
     order: Ints
     starts: Ints
     counters: Bools
-    kinds: list[Kind]
-    kind_of: Ints
 
 
 class Book:
@@ -70,6 +70,7 @@ class Book:
             state.times, state.values = (
                 np.append(old, np.full(len(new), np.nan)) for old in (state.times, state.values)
             )
+            state.tallies = np.pad(state.tallies, ((0, len(new)), (0, 0)))
             state.present, self._layout = np.append(state.present, np.zeros(len(new), bool)), None
         return np.array([self._numbers.get(series, REFUSED) for series in distinct], np.int64)
 
@@ -85,7 +86,7 @@ class Book:
 
         marked, cells, samples = total(cells[~sound]) > 0, cells[sound], samples[sound]
         with np.errstate(all="ignore"):
-            seconds, change = self._steps(samples, layout)
+            seconds, change = self._steps(samples)
             # What a counter did across a restart is unknown, so that step is left out and not guessed.
             rising = change >= 0
             rates = total(cells[rising], change[rising]) / total(cells[rising], seconds[rising])
@@ -101,11 +102,17 @@ class Book:
 
     def review(self) -> dict[str, bool]:
         """Change the kind of each metric whose values contradict it. Returns those, with true for a counter."""
-        guessed = {entry.metric for entry in self._entries if entry.declared_counter is None}
-        changed = {name: kind for name, kind in self.state.kinds.items() if name in guessed and kind.contradicted()}
-        for kind in changed.values():
-            kind.counter, self._layout = not kind.counter, None
-        return {name: kind.counter for name, kind in sorted(changed.items())}
+        state, members, changed = self.state, defaultdict(list), {}
+        for number, entry in enumerate(self._entries):
+            if entry.declared_counter is None:
+                members[entry.metric].append(number)
+        for metric in sorted(members):
+            if contradicts(state.tallies[members[metric]], counter=self._guessed_counter(metric)):
+                state.misnamed ^= {metric}
+                changed[metric], self._layout = self._guessed_counter(metric), None
+        if len(state.misnamed) > self._most:
+            state.misnamed &= members.keys()
+        return changed
 
     def retire(self, now: float, waiting: Ints) -> Ints:
         """Forget the series that have gone stale. Returns the new numbers of the `waiting` ones, which all stay."""
@@ -116,13 +123,12 @@ class Book:
             kept = np.flatnonzero(stays).tolist()
             state.series, self._entries = [state.series[at] for at in kept], [self._entries[at] for at in kept]
             state.times, state.values, state.present = state.times[stays], state.values[stays], state.present[stays]
+            state.tallies = state.tallies[stays]
             self._numbers, self._layout = {series: number for number, series in enumerate(state.series)}, None
-        if len(state.kinds) > self._most:
-            state.kinds = {entry.metric: state.kinds[entry.metric] for entry in self._entries}
         numbers: Ints = (np.cumsum(stays) - 1)[waiting]
         return numbers
 
-    def _steps(self, samples: np.ndarray, layout: _Layout) -> tuple[Floats, Floats]:
+    def _steps(self, samples: np.ndarray) -> tuple[Floats, Floats]:
         """The time and the change since each sample's predecessor; the change is NaN if that one is too long ago."""
         state, series, times, values = self.state, samples["series"], samples["time"], samples["value"]
         first, last = np.diff(series, prepend=-1) != 0, np.diff(series, append=-1) != 0
@@ -130,33 +136,29 @@ class Book:
         change = values - np.where(first, state.values[series], np.roll(values, 1))
         change[~((seconds > 0) & (seconds <= self._gap))] = np.nan
         state.times[series[last]], state.values[series[last]] = times[last], values[last]
-        tallies = (
-            np.bincount(layout.kind_of[series[chosen]], minlength=len(layout.kinds)).tolist()
-            for chosen in (~np.isnan(change), change > 0, change < 0)
-        )
-        for kind, steps, rises, falls in zip(layout.kinds, *tallies, strict=True):
-            kind.steps, kind.rises, kind.falls = kind.steps + steps, kind.rises + rises, kind.falls + falls
+        for column, chosen in enumerate((~np.isnan(change), change > 0, change < 0)):
+            state.tallies[:, column] += np.bincount(series[chosen], minlength=len(state.series))
         return seconds, change
 
     def _entry(self, series: str) -> _Entry:
         labels = msgspec.json.decode(series, type=dict[str, str])
-        metric = name_of(labels)
-        self.state.kinds.setdefault(metric, Kind.by_name(metric))
-        return _Entry(metric, spell(labels, self._settings.drop_labels), declared_counter(labels, self._settings))
+        feature = spell(labels, self._settings.drop_labels)
+        return _Entry(name_of(labels), feature, declared_counter(labels, self._settings))
+
+    def _guessed_counter(self, metric: str) -> bool:
+        return named_as_counter(metric) != (metric in self.state.misnamed)
 
     def _lay_out(self) -> _Layout:
-        kinds, entries = self.state.kinds, self._entries
-        counters = [kinds[e.metric].counter if e.declared_counter is None else e.declared_counter for e in entries]
+        entries = self._entries
+        counters = [self._guessed_counter(metric) if declared is None else declared for metric, _, declared in entries]
         features = [
             f"rate({e.feature})" if counter else e.feature for e, counter in zip(entries, counters, strict=True)
         ]
-        names = sorted(set(features))
-        metrics = list(dict.fromkeys(entry.metric for entry in entries))
-        columns = _places(features, names)
+        column_of = {name: column for column, name in enumerate(sorted(set(features)))}
+        columns = np.array([column_of[feature] for feature in features], np.int64)
         order = np.argsort(columns, kind="stable")
-        starts = np.searchsorted(columns[order], np.arange(len(names)))
-        kind_of = _places([entry.metric for entry in entries], metrics)
-        self._layout = _Layout(names, order, starts, np.array(counters, bool), [kinds[m] for m in metrics], kind_of)
+        starts = np.searchsorted(columns[order], np.arange(len(column_of)))
+        self._layout = _Layout(list(column_of), order, starts, np.array(counters, bool))
         return self._layout
 
 
@@ -166,11 +168,6 @@ def distinct_in_order(samples: np.ndarray) -> np.ndarray:
     samples = samples[np.lexsort((np.where(np.isfinite(values), values, np.inf), samples["time"], samples["series"]))]
     first: Bools = (np.diff(samples["series"], prepend=-1) != 0) | (np.diff(samples["time"], prepend=np.nan) != 0)
     return samples[first]
-
-
-def _places(items: list[str], among: list[str]) -> Ints:
-    place = {item: at for at, item in enumerate(among)}
-    return np.array([place[item] for item in items], np.int64)
 
 
 def _combined(values: Floats, present: Bools, marked: Bools, layout: _Layout) -> Floats:

@@ -2,32 +2,12 @@
 
 from fnmatch import fnmatchcase
 
-import msgspec
-
+from stream_outliers.features.records import Ints
 from stream_outliers.features.selectors import NAME, Labels, name_of
 from stream_outliers.features.series_settings import SeriesSettings
 
 _COUNTER_ENDINGS = ("_total", "_count", "_sum", "_bucket", "_counter")
 _FEWEST_RISES, _FEWEST_FALLS = 60, 8
-
-
-class Kind(msgspec.Struct):
-    """Of one metric, with the steps between samples that all its series have taken."""
-
-    counter: bool
-    steps: int = 0
-    rises: int = 0
-    falls: int = 0
-
-    @classmethod
-    def by_name(cls, name: str) -> "Kind":
-        return cls(name.endswith(_COUNTER_ENDINGS))
-
-    def contradicted(self) -> bool:
-        if self.counter:  # it falls at restarts only
-            return self.falls >= _FEWEST_FALLS and 4 * self.falls > self.rises
-        # A gauge that lay flat for long and then climbs is an incident, and no counter.
-        return not self.falls and self.rises >= max(_FEWEST_RISES, self.steps / 10)
 
 
 def declared_counter(labels: Labels, settings: SeriesSettings) -> bool | None:
@@ -37,3 +17,16 @@ def declared_counter(labels: Labels, settings: SeriesSettings) -> bool | None:
         if any(fnmatchcase(name, pattern) for pattern in patterns):
             return counter
     return None if NAME in labels else False
+
+
+def named_as_counter(metric: str) -> bool:
+    return metric.endswith(_COUNTER_ENDINGS)
+
+
+def contradicts(tallies: Ints, *, counter: bool) -> bool:
+    """`tallies` has a row for each series of a metric: its steps from sample to sample, its rises and its falls."""
+    steps, rises, falls = tallies.T
+    if counter:  # it falls at restarts only
+        return bool(falls.sum() >= _FEWEST_FALLS and 4 * falls.sum() > rises.sum())
+    # A young process's memory never falls either, but it often stands still.
+    return bool(not falls.any() and ((rises >= _FEWEST_RISES) & (rises >= 0.95 * steps)).any())

@@ -39,6 +39,7 @@ class Store:
     @contextmanager
     def locked(self) -> Iterator[bool]:
         """Whether this process is the one that may write. The lock ends with the process, however that ends."""
+        self._queue.mkdir(exist_ok=True)  # by `run` first, so that it may empty it whoever queues a command
         with self._beside("lock").open("a") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -106,7 +107,7 @@ def _pin(pipeline: Pipeline, path: Path) -> Outcome:
 def _replace(path: Path, data: bytes) -> None:
     """After a crash or a power cut at any point, the file is the old one or the new one."""
     draft = path.with_name(f"{path.name}.new")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+    with draft.open("wb") as file:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())

@@ -29,7 +29,8 @@ class Target:
     def __call__(self, request):
         taken = self.random.uniform(20, 80)
         done = (taken if self.agreeing else 100 - taken) + self.random.normal(0, 0.5)
-        return 200, {"Content-Type": "text/plain; version=0.0.4"}, f"shop_taken {taken}\nshop_done {done}\n".encode()
+        page = f"shop_taken {taken}\nshop_done {done}\nprocess_open_fds 12\n"
+        return 200, {"Content-Type": "text/plain; version=0.0.4"}, page.encode()
 
 
 @dataclass
@@ -87,6 +88,8 @@ def _write_history(folder):
         f"{spell(labels)} {value} {first - 7 + when - START + 60 * GAP_MINUTES * (when - START >= 60 * GAP_AT)}\n"
         for labels, when, value in service(HISTORY_STEPS, gauges=5, broken=BROKEN)
     ]
+    now = int(time.time())
+    lines += [f'process_open_fds{{job="shop"}} 12 {when}\n' for when in range(now - 600, now, 15)]
     (folder / "history.txt").write_text("".join(lines) + "# EOF\n")
     create = ["promtool", "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=54h"]
     subprocess.run([*create, "history.txt", "data"], cwd=folder, check=True, capture_output=True)

@@ -58,8 +58,9 @@ def test_the_values_correct_what_a_name_suggests_but_not_what_the_settings_say()
     assert set(found) == {'rate(threads_count{job="api"})', 'bytes_sent{job="api"}'}
 
 
-def test_a_flat_gauge_that_starts_to_climb_stays_a_gauge():
-    assert set(features(series("heap", [5] * 700 + list(range(6, 80))))) == {'heap{job="api"}'}
+@pytest.mark.parametrize("values", [[5] * 100 + list(range(6, 200)), [step // 2 for step in range(300)]])
+def test_a_gauge_that_never_falls_but_has_stood_still_stays_a_gauge(values):
+    assert set(features(series("heap", values))) == {'heap{job="api"}'}
 
 
 def test_series_that_come_and_go_make_room_for_others():

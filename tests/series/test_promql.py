@@ -204,3 +204,23 @@ def test_the_login_goes_to_the_url_and_nowhere_else(monkeypatch):
     with pytest.raises(UserError, match="a login goes in username") as error:
         load_config(flags={"promql.url": "http://me:s3cret@127.0.0.1"})
     assert "s3cret" not in str(error.value)
+
+
+def test_the_guide_works_as_written(prometheus, monkeypatch):
+    root = Path(__file__).parents[2]
+    guide = (root / "docs" / "prometheus-series.md").read_text()
+    Path("connectors").symlink_to(root / "connectors")
+    monkeypatch.setenv("STREAM_OUTLIERS_PROMQL_URL", prometheus.url)
+    monkeypatch.setenv("STREAM_OUTLIERS_WEB_LISTEN", "127.0.0.1:0")
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    printed = []
+    for line in "".join(re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)).splitlines():
+        command, _, file = line.partition(" > ")
+        printed.append(cli(*command.split()[1:]))
+        if file:
+            Path(file).write_text(printed[-1])
+    assert '"state":"open"' in printed[0] and json.loads(printed[-1])["rows"] >= 8
+    Path("promql.toml").write_text(
+        '[input]\nformat = "promql"\n' + re.search(r"```toml\n(.*?)```", guide, re.DOTALL)[1]
+    )
+    assert "the query latency gives 0 series" in cli("check", "promql.toml", code=1)
