@@ -23,13 +23,14 @@ class Fleet:
         self._patience = make_stage(around.settings).patience * 1000
         self._due = -math.inf  # no key needs a sweep before the log's clock reads this
 
-    def process(self, records: Records, report: Report) -> None:
+    def process(self, records: Records, report: Report, before: int) -> None:
+        """`before` is the log's clock at the record before these."""
         assert records.ages is not None
         age = int(records.ages[-1])
         if records.keys is None:
             (self.monitors.get("") or self.add(MonitorState(""))).process(records, report)
         else:
-            self._process_keyed(records, report)
+            self._process_keyed(records, report, before)
         for monitor in self.monitors.values():
             if monitor.announcer.state.open:
                 monitor.close_if_silent(age, report)
@@ -65,7 +66,7 @@ class Fleet:
         usable = min(self.around.budget, self.around.settings.detector.memory_bytes)
         return self._budget(len(self.monitors) + 1) < usable
 
-    def _process_keyed(self, records: Records, report: Report) -> None:
+    def _process_keyed(self, records: Records, report: Report, before: int) -> None:
         """In stretches, cut wherever one key's fate depends on the others: at an eviction or a new budget."""
         assert records.keys is not None and records.ages is not None
         encoded = records.keys.dictionary_encode()
@@ -73,7 +74,8 @@ class Fleet:
         records, start = replace(records, keys=None), 0
         while start < len(records):
             if ages[start] >= self._due:
-                self._sweep(records.take(slice(start, start + 1)), report)
+                leap = int(ages[start] - (ages[start - 1] if start else before))
+                self._sweep(records.take(slice(start, start + 1)), leap, report)
             self._due = due = min(self._due, int(ages[start]) + min(self._idle, self._patience))
             stop = start + max(1, int(np.searchsorted(ages[start:], due)))
             if not start and stop < len(records) and self._all_stay_awake(codes, keys, ages):
@@ -115,10 +117,13 @@ class Fleet:
             self.add(MonitorState(key, age=age))
         return len(codes)
 
-    def _sweep(self, at: Records, report: Report) -> None:
+    def _sweep(self, at: Records, leap: int, report: Report) -> None:
         assert at.ages is not None
         age = int(at.ages[0])
         for key, monitor in list(self.monitors.items()):
+            # A leap of the clock is one wild time or a gap in the whole log, and shows nothing about this key.
+            if 2 * leap >= self._patience and age >= monitor.wakes_at():
+                monitor.sleep_on(leap)
             monitor.idle(age, at, report)
             if age >= monitor.age + self._idle:
                 monitor.close_if_silent(age, report)

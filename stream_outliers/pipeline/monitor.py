@@ -70,6 +70,9 @@ class Monitor:
         """The reading of the log's clock at which the stage must next hear of its silence."""
         return self.age + self._idled + self.stage.patience * 1000
 
+    def sleep_on(self, milliseconds: int) -> None:
+        self._idled, self.changed = self._idled + milliseconds, True
+
     def idle(self, age: int, at: Records, report: Report) -> None:
         if age >= self.wakes_at():
             self._idled = age - self.age

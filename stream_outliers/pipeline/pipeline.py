@@ -165,9 +165,10 @@ class Pipeline:
         notes = produced.notes
         for records in produced.runs:
             records.stamps = records.times if records.stamps is None else records.stamps
+            before = self._head.clock.age
             records.ages = self._head.clock.advance(records.stamps, self.settings.limits.idle_key_seconds / 4)
             notes = [note for note in notes if not report.note(note, records, "")]
-            self._fleet.process(records, report)
+            self._fleet.process(records, report, before)
 
     def _here(self, offset: int, silence: float = 0.0) -> Records:
         """A place just before the message at `offset`, for events that no record caused."""
