@@ -57,6 +57,7 @@ class Present(msgspec.Struct):
                 self._jump(windows[end : start + proof + 1], sifted)
             elif ordinary[-1] and windows[stop - 1] > self.window:
                 self.window, self.silence = int(windows[stop - 1]), 0.0
+                look = 4 * len(ordinary) + 64  # the next window is likely to be as long as this one
             elif stop == size:
                 break
             elif not decided:

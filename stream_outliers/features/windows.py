@@ -120,7 +120,7 @@ class Windows:
             yield from self._empty(stop, at)
 
     def _advance(self, table: pa.Table, records: Records, produced: Produced, *, final: bool) -> Iterator[Step]:
-        held = 0 if self._strays is None else len(self._strays)
+        records, held = replace(records, table=None), 0 if self._strays is None else len(self._strays)
         if held:
             table = pa.concat_tables([self._strays, table], promote_options="default")
         sifted = self._state.present.sift(table["_time"].to_numpy(), self._settings, final=final)
@@ -223,4 +223,4 @@ def note(at: Records, kind: str, message: str) -> Note:
 
 
 def _row(records: Records, index: int) -> Records:
-    return replace(records, table=None).take(slice(index, index + 1))
+    return records.take(slice(index, index + 1))
