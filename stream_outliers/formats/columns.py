@@ -133,7 +133,7 @@ def _choose_time(file: str, table: pa.Table, columns: Columns, settings: InputSe
         if settings.time_field or (len(known) > wrong.sum() and plausible):
             columns.left_out.pop(name, None)
             columns.features = [feature for feature in columns.features if feature != name]
-            if not settings.time_field and ((known > _SERIAL_DAYS[0]) & (known < _SERIAL_DAYS[1])).all():
+            if not settings.time_field and like_day_numbers(known):
                 columns.left_out[name] = "a spreadsheet's day numbers, which need a date format; or seconds, for --time"
             else:
                 columns.time, columns.time_format = name, pattern
@@ -155,6 +155,10 @@ def time_pattern(file: str, name: str, column: pa.ChunkedArray, decimal: str) ->
 def _counts_epoch_time(column: pa.ChunkedArray, decimal: str) -> bool:
     times, _ = read_times(column[:1000], None, decimal)
     return len(times) > 1 and bool(times[0] >= 1e9 and times[-1] < 2.5e9 and (np.diff(times) > 0).all())
+
+
+def like_day_numbers(numbers: np.ndarray) -> bool:
+    return bool(((numbers > _SERIAL_DAYS[0]) & (numbers < _SERIAL_DAYS[1])).all())
 
 
 def _like_times(numbers: np.ndarray) -> bool:
