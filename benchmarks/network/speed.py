@@ -6,12 +6,10 @@ Each record is a line of the goflow2 sample, with all of its fields, and new tim
 import argparse
 import gzip
 import json
-import os
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 
 import msgspec
 import numpy as np
@@ -19,7 +17,13 @@ import numpy as np
 from stream_outliers.cli.injected_flows import START
 from stream_outliers.cli.settings import connector_file
 
-SCAN = [sys.executable, "-c", "from stream_outliers.cli.main import main; main()", "--log-level", "warning", "scan"]
+# The child reads its own peak: the one that `wait4` reports starts from this process's size.
+SCAN = """
+import sys, time
+from stream_outliers.cli.main import main
+main(["--log-level", "warning", "scan", "--connector", "goflow2", sys.argv[1]], standalone_mode=False)
+print(time.process_time(), open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
 CHANGING = ("time_flow_start_ns", "time_flow_end_ns", "src_addr", "dst_addr", "src_port", "bytes")
 BLOCK = 20_000
 
@@ -51,15 +55,14 @@ def blocks(records, per_minute, *, short):
 
 def scan(path, feed=()):
     """CPU-seconds and peak megabytes of the whole process, its start included."""
-    process = subprocess.Popen(
-        [*SCAN, "--connector", "goflow2", path], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
-    )
-    with suppress(BrokenPipeError), process.stdin:
-        process.stdin.writelines(feed)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("scan failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    with tempfile.TemporaryFile() as output:
+        with subprocess.Popen([sys.executable, "-c", SCAN, path], stdin=subprocess.PIPE, stdout=output) as process:
+            process.stdin.writelines(feed)
+        if process.returncode:
+            sys.exit("scan failed")
+        output.seek(0)
+        seconds, kilobytes = output.readlines()[-1].split()
+    return float(seconds), int(kilobytes) / 1024
 
 
 def speed(records):

@@ -19,6 +19,7 @@ class InputSettings(Table, frozen=True, kw_only=True):
     ignore: tuple[str, ...] = ()
     group_by: str | None = None
     group_by_message_key: bool = False
+    changes: bool = False
     flows: FlowMapping = msgspec.field(default_factory=FlowMapping)
     ratings: RatingFields = RatingFields()
     series: SeriesSettings = SeriesSettings()
@@ -26,6 +27,8 @@ class InputSettings(Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.group_by is not None and self.group_by_message_key:
             raise ValueError("set group_by or group_by_message_key, not both")
+        if self.changes and not self.plain:
+            raise ValueError("changes is for records that are vectors already: the formats json and float32")
 
     @property
     def plain(self) -> bool:

@@ -24,6 +24,10 @@ def make_stage(settings: PipelineSettings, state: bytes | None = None) -> Stage:
         from stream_outliers.pipeline.raters import RatingStage  # scipy is slow to import
 
         return RatingStage(settings.ratings, state)
+    if settings.input.changes:
+        from stream_outliers.features.changes import Changes
+
+        return Changes(settings.input.dimensions, settings.limits.features, state)
     return PlainVectors(settings.input.dimensions, state)
 
 
@@ -39,6 +43,8 @@ def make_model(settings: PipelineSettings, budget: int, state: bytes | None, exe
 
 def check_change(old: PipelineSettings, new: PipelineSettings) -> None:
     """Refuse what would make the stored models meaningless. Stages and models refuse the rest as they load."""
+    if old.input.changes != new.input.changes:
+        raise UserError("the stored models learned under another input.changes; set it back, or use a new kafka.group")
     if (old.input.group_by, old.input.group_by_message_key) != (new.input.group_by, new.input.group_by_message_key):
         raise UserError(
             "input.group_by or input.group_by_message_key changed, so the stored models belong to other keys; "
