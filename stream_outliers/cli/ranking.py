@@ -25,7 +25,8 @@ class Ranking:
 
     def lines(self) -> Iterator[str]:
         """The rings that stand at the end, then the flagged accounts by their highest score."""
-        rings, homes = sorted(self._rings.values(), key=lambda ring: -ring.peak), {}
+        rings = sorted(self._rings.values(), key=lambda ring: -ring.peak)
+        homes: dict[str, str] = {}
         yield f"{'ring':>4}  {'strength':>8}  {'accounts':>8}  targets" if rings else "no ring"
         for place, ring in enumerate(rings, 1):
             details = cast(dict[str, Any], ring.details)
@@ -37,8 +38,8 @@ class Ranking:
         accounts = sorted(self._worst.values(), key=_score, reverse=True)
         yield f"{'rank':>4}  {'score':>8}  {'ring':>8}  {'account':<24}  reason" if accounts else "no account flagged"
         for place, event in enumerate(accounts[:_ACCOUNTS], 1):
-            ring, reason = homes.get(event.key, "-"), event.features[0].feature
-            yield f"{place:>4}  {number(event.score):>8}  {ring:>8}  {event.key:<24}  {reason}"
+            home, reason = homes.get(event.key, "-"), event.features[0].feature
+            yield f"{place:>4}  {number(event.score):>8}  {home:>8}  {event.key:<24}  {reason}"
         yield from _more(len(accounts), _ACCOUNTS)
 
 

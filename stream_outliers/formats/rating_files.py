@@ -7,11 +7,12 @@ from itertools import chain
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from stream_outliers.errors import UserError
 from stream_outliers.features.records import Records
-from stream_outliers.formats.columns import decimal_mark, time_pattern
+from stream_outliers.formats.columns import decimal_mark, like_day_numbers, time_pattern
 from stream_outliers.formats.decoder import Refusal, quoted
 from stream_outliers.formats.parquet import read_parquet
 from stream_outliers.formats.rating_table import describe, missing, rating_records, roles_of
@@ -49,6 +50,7 @@ def read_ratings(source: Source, settings: InputSettings, limits: Limits, label:
             roles = _roles(source.name, piece, settings, label)
             settings = _conventions(source.name, piece, roles, settings)
         columns = {role: piece.table[name] for role, name in roles.items()}
+        columns |= {role: _whole(columns[role]) for role in ("user", "item")}
         try:
             records, faults = rating_records(columns, first + np.arange(len(piece.table)), settings, limits)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
@@ -58,8 +60,21 @@ def read_ratings(source: Source, settings: InputSettings, limits: Limits, label:
             _, role, problem = faults[row]
             place = f"{source.name}, data row {first + row + 1}, column {quoted(roles[role])}"
             raise UserError(f"{place}: {describe(columns[role], row)} {problem}")
+        if not first and not settings.time_field and like_day_numbers(records.times):
+            name = quoted(roles["time"])
+            mend = f"give it a date format, or --time {name} if they are seconds, or --ignore {name}"
+            raise UserError(f"{source.name}: the column {name} holds a spreadsheet's day numbers; {mend}")
         first += len(records)
         yield records
+    if not first:
+        raise UserError(f"{source.name} holds no rows")
+
+
+def _whole(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """pandas saves the id 17 as 17.0 once its column has had a gap."""
+    if ids.type != pa.string() or not pc.any(pc.ends_with(ids, ".0")).as_py():
+        return ids
+    return pc.replace_substring_regex(ids, r"^(\d+)\.0$", r"\1")
 
 
 def _roles(file: str, piece: Piece, settings: InputSettings, label: str | None) -> dict[str, str]:
@@ -71,7 +86,7 @@ def _roles(file: str, piece: Piece, settings: InputSettings, label: str | None) 
         else:
             roles = _by_position(file, piece, [name for name in names if name not in (*settings.ignore, label)])
             roles = {role: name for role, name in roles.items() if given.get(role) != ""}
-            roles |= {role: name for role, name in given.items() if name in names}
+            roles |= {role: name for role, name in given.items() if name and name in names}
         for role, name in given.items():
             if name and role not in roles:
                 raise missing(role, name, names)

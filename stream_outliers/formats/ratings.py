@@ -61,7 +61,8 @@ class RatingDecoder(Decoder):
         return produced
 
     def read_file(self, source: Source) -> Iterator[Produced] | None:
-        if source.head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
+        named = source.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json"))
+        if named or source.head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
             return None
         return (Produced([records]) for records in read_ratings(source, self._settings, self._limits, self._label))
 

@@ -9,7 +9,7 @@ from stream_outliers.raters.views import Views
 
 _FEWEST_USERS = 20  # at a length, for it to have norms of its own
 _SUSPECT_SIDE = np.array([-1, -1, 1, 1, -1])
-_LEAST_SPREAD = np.array([0.3, 0.03, 0.03, 0.03, 0.02])
+_LEAST_SPREAD = np.array([0.3, 0.1, 0.03, 0.03, 0.02])
 # How many spreads from usual each view expects an attacker to be, and the log of its weight.
 _SHIFT = np.array([3.5, 3.5, 3.0, 1.5, 2.0])
 _WEIGHT = np.array([-1.0, -1.5, -5.5, -0.6, 1.0])
@@ -34,7 +34,9 @@ class Norms(msgspec.Struct):
         measured = views.measure(first_ratings(rows, users, lengths[rungs]), folds[users])
         quartiles = [np.quantile(measured[rungs == rung], [0.25, 0.5, 0.75], axis=0) for rung in range(len(lengths))]
         lower, middles, upper = np.swapaxes(quartiles, 0, 1)
-        return cls(lengths, middles, np.maximum((upper - lower) / 1.35, _LEAST_SPREAD), measured.any(axis=0))
+        return cls(
+            lengths, middles, np.maximum((upper - lower) / 1.35, _LEAST_SPREAD), np.asarray(measured.any(axis=0))
+        )
 
     def usual(self, lengths: Ints) -> Floats:
         return self._at(lengths, self.middles)

@@ -1,6 +1,7 @@
 """Who rated what: a sparse matrix of the standing ratings, and a short log of those that came since it was built."""
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import msgspec
 import numpy as np
@@ -12,7 +13,7 @@ from stream_outliers.features.records import Ints
 
 Singles = NDArray[np.float32]
 Mask = NDArray[np.bool_]
-Rows = sparse.csr_array  # one profile a row, its items in order of arrival; a stored zero is a rating
+Rows: TypeAlias = sparse.csr_array  # one profile a row, its items in order of arrival; a stored zero is a rating
 
 LIKE, WITHDRAWN = np.nan, -np.inf
 BLOCK_RATINGS = 2**20
@@ -140,7 +141,7 @@ def spans(starts: np.ndarray, stops: np.ndarray) -> tuple[Ints, Ints]:
 
 
 def lengths_of(rows: Rows) -> Ints:
-    return np.diff(rows.indptr).astype(np.int64)
+    return np.asarray(np.diff(rows.indptr), np.int64)
 
 
 def with_values(rows: Rows, values: np.ndarray | None = None) -> Rows:

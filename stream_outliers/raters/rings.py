@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from stream_outliers.features.records import Floats, Ints
-from stream_outliers.raters.profiles import Mask, Profiles, Rows, lengths_of, with_values
+from stream_outliers.raters.profiles import Mask, Profiles, lengths_of, with_values
 from stream_outliers.raters.tallies import AIMS, Tally, agreement, crowding, votes_of
 from stream_outliers.raters.views import Scale
 
@@ -83,7 +83,7 @@ class RingSearch:
                 yield (
                     accounts[np.argsort(self._ranks[accounts])],
                     self._aims(accounts, aim, item),
-                    float(best[aim, item]),
+                    max(float(best[aim, item] * bars[aim, item]) / self._bar, 1),
                 )
 
     def _raters(self, items: list[int]) -> dict[int, tuple[Ints, np.ndarray]]:

@@ -17,7 +17,7 @@ def item_positions(rows: Rows, rng: np.random.Generator) -> Singles:
     """A vector for each item, such that items picked without taste add up to nothing, however popular they are."""
     _, loadings = _subspace(rows, rng)
     raters = np.bincount(rows.indices, minlength=rows.shape[1])
-    positions = loadings / (np.linalg.norm(loadings, axis=1, keepdims=True) + 1e-12)
+    positions: Singles = loadings / (np.linalg.norm(loadings, axis=1, keepdims=True) + 1e-12)
     popularity = np.ceil(1.5 * np.log2(raters + 1)).astype(np.int64)
     alike = (popularity == np.arange(popularity.max() + 1)[:, None]).astype(np.float32)
     positions -= (alike @ positions / np.maximum(alike.sum(axis=1, keepdims=True), 1))[popularity]

@@ -64,7 +64,7 @@ class Views(msgspec.Struct):
         for fold, own in enumerate(table[:, :-1]):
             own[:, :RANK] = positions = item_positions(rows[sample[honest[sample] & (folds[sample] != fold)]], rng)
             own[:, RANK] = np.einsum("ij,ij->i", positions, positions)
-        popularity = np.log1p(np.maximum(honest_raters, 0))
+        popularity = np.log1p(raters)
         table[:, :-1, RANK + 1] = popularity - popularity.mean(axis=1, keepdims=True)
         table[:, :-1, RANK + 2] = zeals / (raters + _COMPANY_PRIOR)
         table[:, :-1, RANK + 3] = trusts / (raters + _COMPANY_PRIOR)

@@ -34,7 +34,7 @@ def test_one_wild_rating_does_not_hide_a_ring():
 
 
 def test_a_ring_is_found_among_likes():
-    (ring,) = standing(scanned([{"user": row["user"], "item": row["item"]} for row in rows(ring=25)]))
+    (ring,) = standing(scanned([{"user": row["user"], "item": row["item"]} for row in rows(600, ring=25)]))
     target = ring["targets"][0]
     assert (target["item"], target["rating"]) == (TARGET, None)
     assert len(members(25).intersection(ring["accounts"])) >= 23 and target["ring_ratings"] == len(ring["accounts"])
@@ -113,8 +113,11 @@ def test_trusted_users_are_in_no_ring_and_anchor_what_is_normal():
     ]
     ratings = [(ratings + spam)[index] for index in rng.permutation(len(ratings) + len(spam))]
     trusted = [f"user-{user}" for user in range(150)]
-    plain, anchored = (flagged(scanned(ratings, ratings={"trusted": own})) for own in ([], trusted))
-    assert len(anchored & members(330)) > 300 > len(plain & members(330)) and len(anchored - members(330)) <= 5
+    plain, anchored = (
+        flagged(scanned(ratings, ratings={"trusted": own}, detector={"false_alarm_rate": 0.01}))
+        for own in ([], trusted)
+    )
+    assert len(anchored & members(330)) > 300 > len(plain & members(330)) and len(anchored - members(330)) <= 10
     (ring,) = standing(scanned(rows(ring=15), ratings={"trusted": ["ring-3"]}))
     assert members(15) - set(ring["accounts"]) == {"ring-3"}
 

@@ -56,10 +56,11 @@ def saved(tmp_path):
     "text",
     [
         f"userId,movieId,rating,timestamp\n1,1193,4.5,{T}\n2,007,0,{T + 1}\n",
-        f"1\t1193\t4.5\t{T}\n2\t007\t0\t{T + 1}\n",
+        f"1.0\t1193.0\t4.5\t{T}\n2\t007\t0\t{T + 1}\n",
         f"1::1193::4.5::{T}\r\n2::007::0::{T + 1}",
         "\ufeffStars;User ID;Note;Product_ID;Date\n4,5;1;ok;1193;31.12.2000 22:12:40\n0; 2 ;;007;31.12.2000 22:12:41\n",
-        f'{{"user":1,"item":1193,"rating":4.5,"ts":{T}000}}\n{{"asin":"007","reviewerID":"2","overall":0,"time":{T + 1}}}',
+        f'{{"user":1,"item":1193,"rating":4.5,"ts":{T}000}}\n'
+        f'{{"asin":"007","reviewerID":"2","overall":0,"time":{T + 1}}}',
     ],
     ids=["ratings.csv", "u.data", "ratings.dat", "spreadsheet", "JSON Lines"],
 )
@@ -110,6 +111,8 @@ def test_nested_fields():
         ("user,item,rating\na,x,3\nb,y,inf\n", "'inf' is not a rating"),
         ("user,item,rating\na,x,3\n,y,4\n", "data row 2, column 'user': '' names no user"),
         ("user,item,rating,date\na,x,3,01/02/2024\n", "ambiguous"),
+        ("user,item,rating,date\na,x,3,46286.5\n", "day numbers"),
+        ("user,item,rating\n", "holds no rows"),
         ("1,2,3,4,5\n6,7,8,9,0\n", "has no header"),
     ],
 )
