@@ -23,7 +23,7 @@ def damage_manifests(probe, newest):
 
 
 def test_a_restart_neither_warms_up_nor_repeats_and_damage_falls_back(kafka, probe, caplog):
-    kafka, stream = changed(kafka, checkpoint_seconds=3600), Stream()
+    kafka, stream = changed(kafka, checkpoint_seconds=3600), Stream(spikes=0.01)
     probe.create_input().produce(stream.values(1500))
     work(kafka, 1500)
     probe.produce(stream.values(1000))
@@ -179,7 +179,7 @@ def test_a_failed_refit_keeps_the_model_and_is_counted(kafka, probe, monkeypatch
     probe.create_input().produce(stream.values(1000))
     with worker(kafka) as monitor:
         monitor.reaches(messages=1000)
-        monkeypatch.setattr("stream_outliers.detector.model.Refit.run", lambda _: 1 / 0)
+        monkeypatch.setattr("stream_outliers.detector.refit.Refit.run", lambda _: 1 / 0)
         scored = monitor.score_counts.sum()
         probe.produce(stream.values(2000))
         monitor.reaches(messages=3000, refit_failures=1)

@@ -28,7 +28,7 @@ def scan(*arguments):
 def test_send_and_run_flag_what_scan_flags(kafka, probe, driver, tmp_path):
     start, file = datetime(2026, 1, 1, tzinfo=UTC), tmp_path / "rows.csv"
     lines = ["timestamp,label," + ",".join(f"f{column}" for column in range(12))]
-    for minute, row in enumerate(Stream().rows(4000).tolist()):
+    for minute, row in enumerate(Stream(spikes=0.01).rows(4000).tolist()):
         cells = [(start + timedelta(minutes=minute)).isoformat(), minute % 2, *row]
         cells[5] = "" if minute % 97 == 0 else cells[5]
         lines.append(",".join(map(str, cells)))
@@ -77,7 +77,7 @@ def test_bad_messages_become_dead_letters_and_stop_nothing(kafka, probe):
 
 
 def test_float32_with_many_vectors_a_message(kafka, probe):
-    rows = Stream().rows(3000).astype("<f4")
+    rows = Stream(spikes=0.01).rows(3000).astype("<f4")
     probe.create_input().produce([block.tobytes() for block in np.split(rows, 30)])
     assert work(kafka, 30, input={"format": "float32", "dimensions": 12}).counts["vectors"] == 3000
     assert_alerts_equal_scan(probe, at_least=5)
