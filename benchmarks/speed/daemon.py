@@ -113,8 +113,9 @@ def keyed_rows(broker, features=100, keys=KEYS, rows_a_key=ROWS_A_KEY):
         return loaded_topic(broker, form, features, count * rows_a_key, [b"key-%d" % number for number in range(count)])
 
     alone = _best(daemon_rate, loaded(1), rows_a_key, input=table)
-    title = f"Daemon, {keys:,} keyed models, {rows_a_key:,} rows each"
-    yield Row(title, "itself with one", daemon_rate(loaded(keys), keys * rows_a_key, input=table), alone, 0.5)
+    for count, target in ((keys // 10, None), (keys, 0.5)):
+        title = f"Daemon, {count:,} keyed models, {rows_a_key:,} rows each"
+        yield Row(title, "itself with one", daemon_rate(loaded(count), count * rows_a_key, input=table), alone, target)
 
 
 def main():

@@ -61,7 +61,7 @@ FORMATS = {
 
 def pool_rows(features):
     """With no injected outliers: the alerts are the detector's 0.1% of false alarms."""
-    return Stream(features, spikes=0).rows(max(POOL_CELLS // features, 8192))
+    return Stream(features, spikes=0).rows(max(POOL_CELLS // features, 2048))
 
 
 def new_topic(broker, partitions=1, **settings):

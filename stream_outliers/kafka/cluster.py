@@ -21,7 +21,22 @@ from stream_outliers.kafka.settings import KafkaSettings
 
 T = TypeVar("T")
 
-WRITE_BYTES = 16 << 20  # of a large snapshot, the client holds this much at a time
+PIECE_BYTES = 2 << 20
+_RECORD_OVERHEAD = 500  # about what a client holds for a record besides its value
+
+
+def pieces(records: Iterable[Record]) -> Iterator[tuple[list[Record], int]]:
+    """With their sizes. A large write must not sit whole in the client, nor pass for an outage on a slow link."""
+    piece: list[Record] = []
+    size = 0
+    for record in records:
+        piece.append(record)
+        size += len(record.value or b"") + _RECORD_OVERHEAD
+        if size >= PIECE_BYTES:
+            yield piece, size
+            piece, size = [], 0
+    if piece:
+        yield piece, size
 
 
 class Cluster:
@@ -78,19 +93,11 @@ class Cluster:
 
     def write(self, partition: Partition, pairs: Iterable[tuple[bytes, bytes | memoryview | None]]) -> int:
         """Writes keys and values, and returns the last one's offset once all are confirmed."""
-        records: list[Record] = []
-        size = 0
-        for key, value in pairs:
-            if size >= WRITE_BYTES:
-                self._send(partition, records, size)
-                records, size = [], 0
-            records.append(Record(key, None if value is None else bytes(value), partition.number))
-            size += len(value or b"")
-        return self._send(partition, records, size)
-
-    def _send(self, partition: Partition, records: list[Record], size: int) -> int:
-        # A large snapshot on a slow link is no outage: allow a second more for each megabyte.
-        return self._producer.send(partition.topic, records).wait(self.timeout + size / 1e6)
+        records = (Record(key, None if value is None else bytes(value), partition.number) for key, value in pairs)
+        last = -1
+        for piece, _ in pieces(records):
+            last = self._producer.send(partition.topic, piece).wait(self.timeout)
+        return last
 
     def read(self, partition: Partition, start: int = 0, end: int | None = None) -> Iterator[Messages]:
         """All that the partition still holds of this range, or an error: never a part of it."""

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 
 from stream_outliers.formats.events import encode_event
 from stream_outliers.formats.messages import Messages, Reject
-from stream_outliers.kafka.cluster import Cluster
+from stream_outliers.kafka.cluster import Cluster, pieces
 from stream_outliers.kafka.drivers.base import Receipt, Record
 from stream_outliers.pipeline.output import Output
 
 MAX_UNCONFIRMED_BYTES = 16 << 20
 # Fits a topic with Kafka's default limit. The whole message is still in the input, at the offset in the headers.
 MAX_DEAD_LETTER_BYTES = 900_000
-_RECORD_OVERHEAD = 500  # about what a client holds for a record besides its value
 
 
 class Outbox:
@@ -24,9 +23,8 @@ class Outbox:
         self._bytes = 0
 
     def send(self, topic: str, records: Sequence[Record]) -> None:
-        if records:
-            size = sum(len(record.value or b"") for record in records) + _RECORD_OVERHEAD * len(records)
-            self._unconfirmed.append((self._producer.send(topic, records), size))
+        for piece, size in pieces(records):
+            self._unconfirmed.append((self._producer.send(topic, piece), size))
             self._bytes += size
             self._confirm(MAX_UNCONFIRMED_BYTES)
 

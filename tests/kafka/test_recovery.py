@@ -158,8 +158,7 @@ def test_the_outbox_waits_for_a_broker_that_confirms_nothing():
     cluster = Silent()
     box = outbox.Outbox(cluster)
     with pytest.raises(BrokerError, match="did not confirm"):
-        for _ in range(100):
-            box.send("alerts", [Record(None, bytes(1 << 20))])
+        box.send("alerts", [Record(None, bytes(1 << 20))] * 100)
     assert cluster.accepted == outbox.MAX_UNCONFIRMED_BYTES >> 20
 
 

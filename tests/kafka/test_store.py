@@ -31,8 +31,7 @@ def latest(probe, log):
     return SnapshotStore(probe, log).load(dict)
 
 
-def test_large_state_is_chunked_only_changes_are_written_and_two_generations_are_kept(probe, log, monkeypatch):
-    monkeypatch.setattr("stream_outliers.kafka.cluster.WRITE_BYTES", 1 << 20)
+def test_large_state_is_chunked_only_changes_are_written_and_two_generations_are_kept(probe, log):
     store, big = SnapshotStore(probe, log, epoch=0), noise(3_000_000)
     assert latest(probe, log) is None
     assert store.save(
