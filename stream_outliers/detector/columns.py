@@ -32,11 +32,17 @@ class Columns(msgspec.Struct, dict=True):
             if new:
                 self.add(tuple(new))
                 self._look_up(names)
+        return self.placed(rows, names), new
+
+    def placed(self, rows: np.ndarray, names: Names) -> np.ndarray:
+        """The rows in the model's columns, without the features that it does not know."""
+        if names is not self._arranged_for and names != self._arranged_for:
+            self._look_up(names)
         if self._in_order:
-            return rows, new
+            return rows
         arranged = np.full((len(rows), len(self.names)), np.nan)
         arranged[:, self._targets] = rows[:, self._known]
-        return arranged, new
+        return arranged
 
     def add(self, names: Names) -> None:
         free = [column for column, name in enumerate(self.names) if name is None]

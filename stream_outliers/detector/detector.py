@@ -39,28 +39,29 @@ class Detector:
     """
 
     def __init__(self, **options: Any) -> None:
-        self._learner = Learner(checked(options))
-        self._learner.open_block()
+        self.learner = Learner(checked(options))  # internal
+        self.learner.open_block()
         self._news: News = []  # from commands; the next batch carries it
 
     @property
     def executor(self) -> Executor | None:
         """Where refits run. Without one they run inside `process`. The verdicts are the same either way."""
-        return self._learner.executor
+        return self.learner.executor
 
     @executor.setter
     def executor(self, executor: Executor | None) -> None:
-        self._learner.executor = executor
+        self.learner.executor = executor
 
     def process(self, X: Any, times: Any = None, names: Sequence[Any] | None = None) -> Verdicts:
         """`X` is an (n, d) array or a data frame, with NaN for missing. `times` are epoch seconds or datetimes."""
-        learner = self._learner
+        learner = self.learner
         table, given = as_table(X, names)
         seconds = None if times is None else as_seconds(times, len(table))
         count, first_row = len(table), learner.rows
         score, numbers = np.empty(count), np.empty(count, np.int64)
         notices: list[Notice] = []
         flagged: list[Flagged] = []
+        weights: dict[int, float] = {}
         if count:
             names = self._admit(table, given, seconds)
             notices, self._news = [Notice(0, *each) for each in self._news], []
@@ -75,22 +76,27 @@ class Detector:
             numbers[part] = learner.lineage.number
             at = (score[part] > 1).nonzero()[0]
             if len(at) and model is not None:
-                flagged.append(Flagged(model.subspace, learner.columns.names, start + at, rows[at], plain[at]))
+                known, usual = learner.columns.names, learner.memory.usual
+                flagged.append(Flagged(model.subspace, known, start + at, rows[at], plain[at], usual))
+                if model.dependent:
+                    weights |= zip(
+                        (start + at).tolist(), learner.limits.weights(score[start + at]).tolist(), strict=True
+                    )
             start = part.stop
             if learner.rows == learner.block_end:
                 notices += [Notice(start - 1, *each) for each in learner.close_block()]
-        return Verdicts(score, numbers == 0, numbers, first_row, notices, partial(_explain, flagged))
+        return Verdicts(score, numbers == 0, numbers, first_row, notices, partial(_explain, flagged), weights)
 
     def judge(self, X: Any, times: Any = None, names: Sequence[Any] | None = None) -> Verdicts:
         """Scores an input shorter than the warm-up as one batch, in which order plays no part. Nothing is learned."""
         table, given = as_table(X, names)
-        score, flagged = judge_whole(table, list(given or positions(table.shape[1])), self._learner.options)
+        score, flagged = judge_whole(table, list(given or positions(table.shape[1])), self.learner.options)
         return Verdicts(
             score, np.zeros(len(score), bool), np.ones(len(score), np.int64), 0, [], partial(_explain, flagged)
         )
 
     def status(self) -> Status:
-        learner = self._learner
+        learner = self.learner
         lineage, model = learner.lineage, learner.lineage.model
         return Status(
             rows=learner.rows,
@@ -114,30 +120,30 @@ class Detector:
 
     def freeze(self) -> None:
         """Goes on scoring, and stops learning."""
-        self._learner.frozen = True
+        self.learner.frozen = True
 
     def thaw(self) -> None:
-        self._learner.frozen = False
+        self.learner.frozen = False
 
     def accept(self) -> None:
         """Takes the latest rows as the new normal, now."""
-        if self._learner.lineage.model is not None:
-            self._news += self._learner.rebaseline("the latest rows were accepted as the new normal")
+        if self.learner.lineage.model is not None:
+            self._news += self.learner.rebaseline("the latest rows were accepted as the new normal")
 
     def rollback(self) -> None:
         """Goes back to the model before a recent rebaseline, or else before the last refit, and freezes there."""
-        self._learner.rollback()
+        self.learner.rollback()
 
     def to_bytes(self) -> bytes:
-        self._learner.lineage.wait()
-        return seal(_Stored(self._learner, self._news), kind=KIND, version=FORMAT_VERSION)
+        self.learner.lineage.wait()
+        return seal(_Stored(self.learner, self._news), kind=KIND, version=FORMAT_VERSION)
 
     @classmethod
     def from_bytes(cls, data: bytes, **changed_options: Any) -> Self:
         """Goes on as if never stopped. Changed options apply from the next refit on, or at once where they can."""
         stored = unseal(data, _Stored, kind=KIND, version=FORMAT_VERSION)
         detector = cls()
-        detector._learner, detector._news = stored.learner, stored.news
+        detector.learner, detector._news = stored.learner, stored.news
         options = checked(msgspec.structs.asdict(stored.learner.options) | changed_options)
         if options != stored.learner.options:
             stored.learner.reconfigure(options)
@@ -145,7 +151,7 @@ class Detector:
 
     def _admit(self, table: np.ndarray, names: Names | None, seconds: np.ndarray | None) -> Names:
         """Refuses a batch that does not fit, before anything changes, and settles what the first row decides."""
-        learner, width = self._learner, table.shape[1]
+        learner, width = self.learner, table.shape[1]
         options = learner.options
         if names is None and learner.unnamed_width not in (None, width):
             raise UserError(f"expected {learner.unnamed_width} features, as before, and got {width}")
@@ -162,7 +168,7 @@ class Detector:
         return positions(width) if names is None else names
 
     def _stamps(self, seconds: np.ndarray | None, part: slice) -> np.ndarray:
-        learner, count = self._learner, part.stop - part.start
+        learner, count = self.learner, part.stop - part.start
         if not learner.timed:
             return np.arange(learner.rows, learner.rows + count, dtype=float)
         return np.full(count, np.nan) if seconds is None else seconds[part]

@@ -53,7 +53,7 @@ def refine(
         # A feature that steers the basis leaves less residual than it has noise.
         left = np.maximum(1 - np.vecdot(basis, basis), 0) + 1e-3
         variance = np.einsum("ij,ij->j", centred, centred) / count
-        share = ridge * (_median_eigenvalue(centred, variance) if relative else 1)
+        share = ridge * (_median_eigenvalue(centred, variance) if relative and ridge else 1)
         least = np.maximum(share * np.maximum(variance, (spread / unit) ** 2), (start.least_noise / unit) ** 2)
         noise = np.sqrt(np.maximum((energy + 1e-3 * pooled) / left, least))
 
@@ -88,4 +88,4 @@ def _median_eigenvalue(centred: np.ndarray, variance: np.ndarray) -> float:
         return 0.0
     some = centred[:512, columns] / np.sqrt(variance[columns], dtype=float)
     gram = some.T @ some if len(some) > len(columns) else some @ some.T
-    return max(float(np.median(np.linalg.eigvalsh(gram))), 0) / max(some.shape)
+    return max(float(np.linalg.eigvalsh(gram)[(len(gram) - 1) // 2]), 0) / max(some.shape)

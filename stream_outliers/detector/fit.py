@@ -46,7 +46,8 @@ class _Fit:
     may_spike: bool
 
     def run(self) -> tuple[Subspace, Tails]:
-        subspace, energy = self._core()
+        rough = self._pursued()
+        subspace, energy = self._core(rough)
         near = _near(energy)
         far = ~near & ~np.isnan(energy)
         regime = far.mean() > inliers.LARGEST_CLUSTER and self._is_regime(subspace, self.values[far])
@@ -56,7 +57,8 @@ class _Fit:
         if regime:
             return self._step(subspace, self.values[near | far], times=2), "heavy"
         if not heavy:
-            return self._step(subspace, self.values[near], ridge=0.5), "light"
+            rough = self._step(rough, self.values[near][:1024], times=2, ridge=0)
+            return self._step(rough, self.values[near], ridge=0), "light"
         spread = column_quantile(np.abs(self.values[near][:2048] - subspace.center), 0.99) / 3
         return self._step(subspace, self.values[near & _lowest(energy, CORE * near.mean())], spread=spread), "heavy"
 
@@ -72,13 +74,15 @@ class _Fit:
         cleaned = replace(self, values=holed, may_spike=False).run()[0]
         return (cleaned, "heavy") if np.median(cleaned.weight / subspace.weight) > 2 else None
 
-    def _core(self) -> tuple[Subspace, np.ndarray]:
-        """A fit of the rows that agree most, and each row's energy under it."""
+    def _pursued(self) -> Subspace:
+        """A first fit, of the pursuit's inliers and of low rank: a noisy feature would yet pass for a direction."""
         subspace, first = self.start.subspace, self.values[:PURSUED_ROWS]
         misfit = inliers.pursued_misfit(subspace.scaled(first), self.options, self.rng)
-        # A low rank at first: until each feature's noise is known, a noisy one would pass for a direction.
         times, most_rank = 5 if np.isnan(first).any() else 2, max(min(first.shape[1] // 4, 32), 1)
-        subspace = self._step(subspace, first[_lowest(misfit, 0.7)], times=times, most_rank=most_rank)
+        return self._step(subspace, first[_lowest(misfit, 0.7)], times=times, ridge=0, most_rank=most_rank)
+
+    def _core(self, subspace: Subspace) -> tuple[Subspace, np.ndarray]:
+        """A fit of the rows that agree most, and each row's energy under it."""
         for some in (self.values[:512], self.values[:1024]):
             subspace = self._step(subspace, some[_lowest(_energy(subspace, some), CORE)])
         energy = _energy(subspace, self.values)

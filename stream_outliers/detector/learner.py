@@ -47,24 +47,25 @@ class Learner(msgspec.Struct, dict=True):
     def capacity(self) -> Capacity:
         return Capacity.of(self.options.memory_bytes, len(self.columns.names))
 
-    def look(self, rows: np.ndarray, stamps: np.ndarray, first_row: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """The rows less their season, and their own levels. Nothing changes."""
+    def look(
+        self, rows: np.ndarray, stamps: np.ndarray, first_row: int | None, average: float
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """The rows less their season, their levels, and the evidence after them, from `average`. Nothing changes."""
         model = self.lineage.model
         if model is None:
-            return rows, np.full(len(rows), np.nan)
+            return rows, np.full((1, len(rows)), np.nan), average
         if model.season is not None:
             rows = rows - model.season.at(stamps, rows.shape[1])
-        return rows, model.levels(rows, first_row)
+        own = model.levels(rows, first_row)
+        if not model.gathers_evidence:
+            return rows, own[None], average
+        averages = self.evidence.after(own, 2 * self.limits.own, average)
+        return rows, np.array([own, averages + 0 * own]), float(averages[-1])  # no level of its own, no verdict
 
     def take(self, rows: np.ndarray, stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Scores rows that all lie in the open block, and keeps what learning will need of them."""
-        model, memory = self.lineage.model, self.memory
-        plain, own = self.look(rows, stamps, self.rows)
-        levels = own[None]
-        if model is not None and model.gathers_evidence:
-            averages = self.evidence.after(own, 2 * self.limits.own, self.evidence.average)
-            self.evidence.average = float(averages[-1])
-            levels = np.array([own, averages + 0 * own])  # a row without a level gets no verdict from those before
+        memory = self.memory
+        plain, levels, self.evidence.average = self.look(rows, stamps, self.rows, self.evidence.average)
         memory.record(self.rows, plain, stamps)
         if memory.history is not None:
             memory.history.add(rows, stamps)
@@ -76,7 +77,7 @@ class Learner(msgspec.Struct, dict=True):
         size, rng = self.schedule.block(self.options), self._rng(0)
         self.block_start, self.block_end, self.block_levels = self.rows, self.rows + size, []
         self.memory.fit_to(self.capacity, self.rows, rng)
-        self.memory.plan(self.rows, size, self.schedule.age, self.capacity, rng)
+        self.memory.plan(self.rows, size, self.schedule.reach, self.capacity, rng)
 
     def close_block(self) -> News:
         news: News = []
@@ -139,6 +140,10 @@ class Learner(msgspec.Struct, dict=True):
             self.limits.move(self.options, model, schedule.pace(len(own), self.options))
             if len(levels) > EVIDENCE:
                 self.evidence.learn(own, span)
+            if model.tails != "spiky":
+                self.memory.usual = None
+            elif not self.incidents.trouble:
+                self.memory.note_usual(self.rows)
         return own
 
     def _refit_if_due(self, levels: np.ndarray) -> News:

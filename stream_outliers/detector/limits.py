@@ -26,6 +26,12 @@ class Limits(msgspec.Struct):
         scores: np.ndarray = np.exp(excess if len(levels) == 1 else np.fmax(excess, levels[EVIDENCE] - self.evidence))
         return scores
 
+    def weights(self, scores: np.ndarray) -> np.ndarray:
+        """On dependent rows, false flags come in runs that stay near the limit. One more of those is hardly news."""
+        unit = self.own if math.isnan(self.evidence) else self.evidence
+        weights: np.ndarray = np.clip((np.log(scores) / min(max(unit, 0.01), 1) - 0.4) / 0.3, 0.01, 1)
+        return weights
+
     def learn(self, levels: np.ndarray, span: float = math.inf) -> None:
         for threshold, some in zip((self.own_levels, self.evidence_levels), levels, strict=False):
             threshold.add(some)

@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 
 from stream_outliers.detector.history import MOST_TICKS, Clock, History
+from stream_outliers.detector.inliers import column_quantile
 from stream_outliers.detector.model import Model, season_at
 from stream_outliers.detector.rows import Rows, storable, widened
 
@@ -32,6 +33,7 @@ class Memory(msgspec.Struct):
     buffer: Rows = msgspec.field(default_factory=Rows)  # a sample across all ages, less the season
     ring: Rows = msgspec.field(default_factory=Rows)  # the latest rows; row n is at n modulo its length
     history: History | None = None
+    usual: np.ndarray | None = None  # the median of the latest rows, as of the last calm block
     picks: np.ndarray = msgspec.field(default_factory=lambda: np.empty(0, np.int64))  # rows of this block to sample
     picked: list[Rows] = []
 
@@ -68,6 +70,10 @@ class Memory(msgspec.Struct):
         rows = self.ring[np.arange(max(next_row - len(self.ring), 0), next_row) % max(len(self.ring), 1)]
         return Rows(storable(rows.values), rows.stamps)
 
+    def note_usual(self, next_row: int) -> None:
+        some = np.arange(max(next_row - len(self.ring), 0), next_row, 8) % len(self.ring)
+        self.usual = column_quantile(storable(self.ring.values[some]), 0.5)
+
     def fit_to(self, capacity: Capacity, next_row: int, rng: np.random.Generator) -> None:
         """Resizes the stores, for a new budget or a new number of features."""
         self.buffer = self.buffer.thinned(capacity.buffer, rng)
@@ -93,12 +99,14 @@ class Memory(msgspec.Struct):
 
     def change_season(self, last: Model | None, model: Model) -> None:
         if last is not None and model.period != last.period:
+            self.usual = None
             for rows in (self.buffer, self.ring):
                 width = rows.values.shape[1]
                 rows.values[:] += season_at(last, rows.stamps, width) - season_at(model, rows.stamps, width)
 
     def forget(self, columns: list[int]) -> None:
         tables = [self.buffer.values, self.ring.values]
+        self.usual = None if columns else self.usual
         for table in tables + ([] if self.history is None else [self.history.values]):
             table[:, [column for column in columns if column < table.shape[1]]] = np.nan
 

@@ -119,9 +119,8 @@ def _calibrated(subspace: Subspace, held_out: np.ndarray) -> tuple[Subspace, np.
 
 def _spectrum(subspace: Subspace) -> np.ndarray:
     """The share of the variance along each direction, with every feature scaled to variance 1."""
-    loadings = subspace.basis * np.sqrt(subspace.variance - 1)
-    spread = np.sqrt(1 + np.vecdot(loadings, loadings))
-    signal = np.linalg.svd(loadings / spread[:, None], compute_uv=False) ** 2
+    spread = subspace.spread * np.abs(subspace.weight)
+    signal = np.linalg.svd(subspace.loadings / spread[:, None], compute_uv=False) ** 2
     noise = float(np.mean(spread**-2.0)) if len(spread) else 0.0
     shown = min(subspace.rank + 8, len(spread))
     spectrum: np.ndarray = (np.pad(signal, (0, shown - subspace.rank)) + noise) / max(len(spread), 1)

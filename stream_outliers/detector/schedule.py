@@ -11,16 +11,23 @@ from stream_outliers.detector.options import Options
 
 SMALLEST_BLOCK, LARGEST_BLOCK = 64, 16_384
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 128, 1 << 20
+SHORTEST_REACH = 4096
 
 
 class Schedule(msgspec.Struct):
     age: int = 0  # rows learned since the start or the last rebaseline
+    outgrown: int = 0  # the oldest of those, which drift has made stale
     raised: int = 0  # the latest calm rows whose usual level is above the model's
     fitted_at: int = 0
     fitted_stamp: float = math.nan
 
+    @property
+    def reach(self) -> int:
+        """How many rows the buffer is a sample of."""
+        return self.age - self.outgrown
+
     def block(self, options: Options) -> int:
-        size = min(max(self.age // 32 // SMALLEST_BLOCK * SMALLEST_BLOCK, SMALLEST_BLOCK), LARGEST_BLOCK)
+        size = min(max(self.reach // 32 // SMALLEST_BLOCK * SMALLEST_BLOCK, SMALLEST_BLOCK), LARGEST_BLOCK)
         return min(size, options.warmup - self.age) if self.age < options.warmup else size
 
     def span(self, options: Options) -> float:
@@ -41,10 +48,12 @@ class Schedule(msgspec.Struct):
 
     def refit_delay(self, model: Model, levels: np.ndarray, row: int, time: float) -> int | None:
         """If a refit is due, the rows that it gets to run in. `levels` are the last block's calm ones."""
-        interval = min(max(self.age // (10 if model.tails == "spiky" else 5), SHORTEST_INTERVAL), LONGEST_INTERVAL)
-        some, waited = levels[-256:], row - self.fitted_at
-        is_raised = 2 * np.count_nonzero(some > min(0.35 * model.ceiling, 0.5)) > len(some)
-        self.raised = self.raised + len(levels) if is_raised else 0
+        light, spiky = model.tails == "light", model.tails == "spiky"
+        interval = min(max(self.reach // (10 if spiky else 5), SHORTEST_INTERVAL), LONGEST_INTERVAL)
+        waited, bar = row - self.fitted_at, min((0.1 if light else 0.35) * model.ceiling, 0.5)
+        self.raised = self.raised + len(levels) if 2 * np.count_nonzero(levels > bar) > len(levels) else 0
         drifting = min(self.raised, waited) >= max(interval // 4, SHORTEST_INTERVAL)
+        if drifting and light:
+            self.outgrown = max(self.age - max(self.reach // 2, self.age // 16, SHORTEST_REACH), 0)
         a_day_old = time - self.fitted_stamp > DAY and waited >= SHORTEST_INTERVAL
         return min(interval // 32, 1 << 16) if waited >= interval or drifting or a_day_old else None

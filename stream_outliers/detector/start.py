@@ -29,11 +29,11 @@ def start_from(sample: np.ndarray, options: Options) -> Start:
     center = np.where(np.isnan(center), np.fmax.reduce(values, initial=np.nan), center)
     gaps = np.abs(values - center)
     moves = gaps > 1e-12 * np.abs(center)
-    moving_share = np.count_nonzero(moves, axis=0) / counts[known]
-    varying = moving_share > 0
+    moves_seen = np.count_nonzero(moves, axis=0)
+    varying = moves_seen > 1  # one move, which may be wild, gives no scale
     # The plain median gap is 0 for a feature at rest, so only its moves are counted.
-    scale = np.maximum(MAD_TO_DEVIATION * column_quantile(np.where(moves, gaps, np.nan)[:, varying], 0.5), 1e-30)
-    least_noise = scale * np.where(moving_share[varying] < 0.5, LEAST_NOISE_AT_REST, LEAST_NOISE)
+    scale = np.clip(MAD_TO_DEVIATION * column_quantile(np.where(moves, gaps, np.nan)[:, varying], 0.5), 1e-30, 1e25)
+    least_noise = scale * np.where((2 * moves_seen < counts[known])[varying], LEAST_NOISE_AT_REST, LEAST_NOISE)
     columns = known[varying]
     if options.scale is not None:
         by_hand = np.asarray(options.scale, float)

@@ -1,6 +1,7 @@
 """The one scorer: how far a row lies from a fitted subspace, and how far along it."""
 
 import math
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -11,7 +12,7 @@ FARTHEST = 1e12  # in noise deviations; keeps squares inside float32
 CHUNK_ENTRIES = 1 << 16  # scoring works on pieces that stay in the processor's cache
 
 
-class Subspace(msgspec.Struct, frozen=True, kw_only=True):
+class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """Scaled rows, `(row[columns] - center) * weight`, are a point in `basis` plus noise of variance 1."""
 
     columns: np.ndarray
@@ -31,11 +32,23 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True):
     def rank(self) -> int:
         return len(self.variance)
 
-    @property
+    @cached_property
+    def loadings(self) -> np.ndarray:
+        """Maps standard normal factors to scaled rows."""
+        loadings: np.ndarray = self.basis * np.sqrt(self.variance.astype(float) - 1)
+        return loadings
+
+    @cached_property
     def spread(self) -> np.ndarray:
         """Each varying feature's standard deviation, in its own unit."""
-        spread: np.ndarray = np.sqrt(1 + self.basis**2 @ (self.variance - 1)) / np.abs(self.weight)
+        spread: np.ndarray = np.sqrt(1 + np.vecdot(self.loadings, self.loadings)) / np.abs(self.weight)
         return spread
+
+    @cached_property
+    def precision(self) -> np.ndarray:
+        """The energy that a fault of size 1 in each scaled feature adds."""
+        precision: np.ndarray = np.maximum(1 - self.basis**2 @ (1 - 1 / self.variance), 1e-6)
+        return precision
 
     def scaled(self, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         picked = rows if rows.shape[1] == len(self.columns) else rows[:, self.columns]

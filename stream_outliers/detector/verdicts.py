@@ -58,6 +58,8 @@ class Verdicts:
     first_row: int
     notices: list[Notice]
     _explain: Callable[[int], list[Contribution]] = field(repr=False)
+    # By index, how far a flag counts as one on its own, where that is less than fully.
+    weights: dict[int, float] = field(default_factory=dict, repr=False)
 
     @property
     def outlier(self) -> NDArray[np.bool_]:
