@@ -40,7 +40,7 @@ class Episode(msgspec.Struct):
     count: int = 0
     shares: dict[str, float] = {}  # summed over the flags that were explained
     worst: dict[str, tuple[float, Contribution]] = {}
-    explained: int = 0
+    explained: float = 0.0  # the weight of those flags
     details: dict[str, object] | None = None
 
     @property
@@ -55,9 +55,10 @@ class Episode(msgspec.Struct):
         flag = Episode(row, time, row, time, score, row, 1)
         if self.count < _EXPLAIN_EVERY or self.count % _EXPLAIN_EVERY == 0 or score > self.peak:
             explanation = explain()
-            flag.shares = {part.feature: part.share for part in explanation.features}
+            weight = min(score, _LARGE_SCORE)  # a faint flag must not dilute the names of a clear one
+            flag.shares = {part.feature: part.share * weight for part in explanation.features}
             flag.worst = {part.feature: (part.share * score, part) for part in explanation.features}
-            flag.explained, flag.details = 1, explanation.details
+            flag.explained, flag.details = weight, explanation.details
         self.absorb(flag)
 
     def absorb(self, later: "Episode") -> None:
@@ -138,11 +139,8 @@ class Episodes:
         return changes + self._close_if_quiet(verdicts.first_row, times, searched, len(verdicts))
 
     def close(self, index: int, reason: str) -> list[Change]:
-        episode = self.state.open
-        if episode is None:
-            return []
-        self.state = EpisodeState()
-        return [Change(index, "closed", episode, reason)]
+        episode, self.state = self.state.open, EpisodeState()
+        return [] if episode is None else [Change(index, "closed", episode, reason)]
 
     def _flag(self, verdicts: Verdicts, index: int, time: float, explain: Callable[[int], Explanation]) -> list[Change]:
         state, row, score = self.state, verdicts.first_row + index, float(verdicts.score[index])
@@ -150,14 +148,15 @@ class Episodes:
         state.last_flag = row
         closeness = -self._tilt * math.log(1 - (1 - self._chance) ** gap) + math.log(1 - self._tilt)
         size = math.log(0.5 + 0.5 * min(score, _LARGE_SCORE) ** _SIZE_POWER / _SIZE_MEAN)
-        carried = state.evidence + closeness
+        weight = verdicts.weights.get(index, 1.0)
+        carried = state.evidence + min(closeness, weight * closeness)
         # The last is a gap that is common between false flags.
         if carried <= 0 or gap > (self._settings.longest_gap_rows or math.inf) or gap * self._chance > 0.5:
             carried = 0.0
         if not carried or (closeness < 0 and gap > self._settings.quiet_rows):
             state.suspect = None  # an earlier, lone flag does not date the incident
         bar = self._settings.evidence + math.log(max(10.0, self._rate * row))
-        state.evidence = min(max(carried + size, 0.0), bar)
+        state.evidence = min(max(carried + weight * size, 0.0), bar)
         state.holding = state.evidence >= (bar / 2 if state.holding else bar)
         cluster = state.suspect or (state.open if state.holding else None) or Episode(row, time)
         cluster.add(row, time, score, lambda: explain(index))
