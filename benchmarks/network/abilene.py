@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from stream_outliers import Detector
+from stream_outliers.cli.settings import load_config
+from stream_outliers.features.records import Produced, Records
+from stream_outliers.pipeline.pipeline import Pipeline
 
 WEEK, REFIT = 2016, 72
 SIZES = (10, 20, 50, 100, 200, 500)  # Mbit/s
@@ -47,20 +49,25 @@ def peer_scores(matrix, spiked, fit, memory, every):
     return np.array(own), np.array(injected)
 
 
-def our_scores(matrix, times, spiked):
-    detector, done, own, injected = Detector(), 0, [], []
+def our_scores(matrix, times, spiked, connector):
+    def score(pipeline, rows, times):
+        offsets = pipeline.position + np.arange(len(rows))
+        output = pipeline.feed_records(Produced([Records(offsets, offsets * 0, times, rows)]))
+        return np.concatenate([scored.score for scored in output.scored])
+
+    pipeline, done, own, injected = Pipeline(load_config(connector=connector).pipeline, "abilene"), 0, [], []
     for row, copies in spiked.items():
-        own.append(detector.process(matrix[done:row], times[done:row]).score)
-        saved, done = detector.to_bytes(), row
-        injected.append([Detector.from_bytes(saved).process([copy], times[[row]]).score[0] for copy in copies])
-    own.append(detector.process(matrix[done:], times[done:]).score)
+        own.append(score(pipeline, matrix[done:row], times[done:row]))
+        saved, done = pipeline.snapshot(everything=True).parts, row
+        injected.append([score(Pipeline.restore(saved), copy[None], times[[row]])[0] for copy in copies])
+    own.append(score(pipeline, matrix[done:], times[done:]))
     return np.nan_to_num(np.concatenate(own)[WEEK:]), np.nan_to_num(injected)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--trials", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     table = pd.read_csv(options.data / "network/abilene.csv.gz")
@@ -68,7 +75,7 @@ def main():
     random, spiked = np.random.default_rng(options.seed), {}
     for row in np.sort(random.choice(np.arange(WEEK, len(matrix)), options.trials, replace=False)).tolist():
         spiked[row] = matrix[row] + np.outer(SIZES, np.eye(matrix.shape[1])[random.integers(matrix.shape[1])])
-    scores = {"stream-outliers": our_scores(matrix, times, spiked)}
+    scores = {f"ours, {name or 'default'}": our_scores(matrix, times, spiked, name) for name in ("matrix", None)}
     scores |= {name: peer_scores(matrix, spiked, *peer) for name, peer in PEERS.items()}
     print(
         f"The median row carries {np.median(matrix.sum(axis=1)):.0f} Mbit/s, and a flow {matrix.mean():.0f} on average."

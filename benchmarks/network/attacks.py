@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.network.traffic import iot23, luflow
-from stream_outliers.cli.injected_flows import KINDS, Incident, background, inject, usual_minute
+from stream_outliers.cli.injected_flows import KINDS, Incident, inject, usual_minute
 from stream_outliers.cli.settings import load_config
 from stream_outliers.features.records import Produced
 from stream_outliers.formats.events import EpisodeEvent
@@ -23,7 +23,7 @@ from stream_outliers.formats.settings import InputSettings
 from stream_outliers.pipeline.pipeline import Pipeline
 
 SIZES = (0.5, 1, 2, 5, 10, 30)
-CAPTURES = {"luflow": luflow, "iot23": iot23, "office": lambda _: background(1440, 1000)}
+CAPTURES = {"luflow": luflow, "iot23": iot23}
 MINUTES = 5
 WARM_UP = 300
 
