@@ -39,6 +39,7 @@ class Store:
     @contextmanager
     def locked(self) -> Iterator[bool]:
         """Whether this process is the one that may write. The lock ends with the process, however that ends."""
+        self.path.parent.stat()
         self._queue.mkdir(exist_ok=True)  # by `run` first, so that it may empty it whoever queues a command
         with self._beside("lock").open("a") as file:
             try:

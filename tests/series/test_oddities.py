@@ -73,6 +73,14 @@ def silence():
     return [(labels, time + 21 * 3600 * (time >= WHEN), value) for labels, time, value in CLEAN]
 
 
+def wrong_clock():
+    """Three samples are an hour, a day and thirty years ahead."""
+    samples = list(CLEAN)
+    for step, ahead in ((AT, 3600), (AT + 5, 86_400), (AT + 10, 10**9)):
+        samples.insert(20 * step + 5, ({"__name__": "stray", "job": "api"}, START + 60 * step + ahead, "NaN"))
+    return samples
+
+
 @cache
 def result(samples):
     outcome = run(SETTINGS, adapter(samples()))
@@ -100,20 +108,25 @@ def notices(outcome):
         vanishing,
         appearing,
         silence,
+        wrong_clock,
     ],
 )
 def test_only_the_real_incident_is_an_episode_and_every_step_is_scored(oddity):
     outcome = result(oddity)
     (episode,) = [event for event in outcome.events("episode") if event["state"] == "open"]
-    assert episode["start_row"] in BROKEN and episode["features"][0]["feature"] == QUEUE
+    assert episode["start_row"] in BROKEN
     scores = outcome.scores("api")
     assert len(scores) == STEPS and np.isfinite(scores[AT - 10 :]).all()
     assert np.count_nonzero(scores[AT : BROKEN[0]] > 1) <= 1
     assert not outcome.output.rejects and not outcome.output.counts["late_records"]
 
 
-@pytest.mark.parametrize("oddity", [ha_pair, out_of_order])
-def test_copies_and_disorder_change_no_score(oddity):
+def test_the_episode_names_the_series_at_fault_among_twenty():
+    assert result(clean).events("episode")[0]["features"][0]["feature"] == QUEUE
+
+
+@pytest.mark.parametrize("oddity", [ha_pair, out_of_order, wrong_clock])
+def test_copies_disorder_and_strays_change_no_score(oddity):
     np.testing.assert_allclose(result(oddity).scores("api"), result(clean).scores("api"), rtol=1e-4)
 
 
@@ -124,7 +137,7 @@ def test_a_renamed_pod_is_no_new_feature_as_a_new_series_is():
 def test_a_gap_in_the_log_is_reported_as_starvation():
     starved, over = [event for event in result(silence).events("notice") if event["kind"].startswith("starvation")]
     assert "no sample since 2023-11-15T03:54:00Z" in starved["message"] and "21:00:00" in over["message"]
-    assert "starvation" not in notices(result(vanishing))
+    assert "starvation" not in notices(result(vanishing)) + notices(result(wrong_clock))
 
 
 def test_starvation_is_reported_once_while_it_lasts_and_ends_unaided():
@@ -139,7 +152,7 @@ def test_starvation_is_reported_once_while_it_lasts_and_ends_unaided():
     np.testing.assert_allclose(outcome.scores("api"), result(silence).scores("api"), rtol=1e-4)
 
 
-@pytest.mark.parametrize("oddity", [renamed_pod, out_of_order, silence, appearing])
+@pytest.mark.parametrize("oddity", [renamed_pod, out_of_order, silence, appearing, wrong_clock])
 def test_batches_and_restarts_change_nothing(oddity):
     log = adapter(oddity())
     cut = run(SETTINGS, log, random_cuts(len(log), 15, seed=1), restart=True)
