@@ -10,6 +10,7 @@ FREE, JUST_ADDED = -1, -2
 class Columns(msgspec.Struct, dict=True):
     names: list[str | None] = []  # None marks the column of a retired feature, free for a new one
     last_seen: np.ndarray = msgspec.field(default_factory=lambda: np.empty(0, np.int64))
+    added_at: int | None = None  # where features last came that no refit has yet been called for
 
     def __post_init__(self) -> None:
         self._places = {name: column for column, name in enumerate(self.names) if name is not None}
@@ -56,7 +57,8 @@ class Columns(msgspec.Struct, dict=True):
 
     def note_seen(self, sample: np.ndarray, row: int) -> None:
         """Called at fixed rows only, which also starts the clock of each new feature."""
-        self.last_seen[self.last_seen == JUST_ADDED] = row
+        if (self.last_seen == JUST_ADDED).any():
+            self.last_seen[self.last_seen == JUST_ADDED], self.added_at = row, self.added_at or row
         self.last_seen[: sample.shape[1]][~np.isnan(sample).all(axis=0)] = row
 
     def unseen_since(self, row: int) -> list[int]:

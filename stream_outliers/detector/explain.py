@@ -10,7 +10,7 @@ from stream_outliers.detector.subspace import FARTHEST, Subspace
 from stream_outliers.detector.verdicts import Contribution
 
 MOST_NAMED = 20
-SWEEPS = 4
+MOST_SWEEPS = 10
 
 
 @dataclass(slots=True)
@@ -54,10 +54,12 @@ def _robust_fit(subspace: Subspace, scaled: np.ndarray) -> np.ndarray:
     seen = ~np.isnan(scaled)
     scaled = np.where(seen, scaled, 0)
     left, prior = scaled / (subspace.spread * subspace.weight), np.eye(rank)
-    for _ in range(SWEEPS):
+    for _ in range(MOST_SWEEPS):
         weighted = loadings.T * (seen / (1 + left * left / 4))
         point = np.linalg.solve(weighted @ loadings + prior, weighted @ scaled)
-        left = scaled - loadings @ point
+        before, left = left, scaled - loadings @ point
+        if np.abs(left - before).max(initial=0) < 1:
+            break
     # A row that lies far along the subspace is at fault too.
     ordinary = rank + 4 * math.sqrt(2 * rank) + 5
     fitted: np.ndarray = loadings @ point * min(ordinary / (float(point @ point) + 1e-9), 1)

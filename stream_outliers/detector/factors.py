@@ -7,6 +7,7 @@ from stream_outliers.detector.options import Options
 from stream_outliers.detector.start import Start
 from stream_outliers.detector.subspace import Subspace
 from stream_outliers.solvers import choose_rank
+from stream_outliers.solvers.completion import coordinates
 from stream_outliers.solvers.spectral import right_singular
 
 MAX_RANK = 64
@@ -34,7 +35,7 @@ def refine(
     scaled = last.scaled(rows)
     seen = ~np.isnan(scaled)
     whole = bool(seen.all())
-    filled = scaled if whole else last.fill(scaled, seen)
+    filled = scaled if whole else _filled(last, scaled, seen)
     shift = filled.mean(axis=0, dtype=float)
     centred = filled - shift.astype(np.float32)
     values, basis = _principal(centred, options, most_rank)
@@ -55,7 +56,12 @@ def refine(
         variance = np.einsum("ij,ij->j", centred, centred) / count
         share = ridge * (_median_eigenvalue(centred, variance) if relative and ridge else 1)
         least = np.maximum(share * np.maximum(variance, (spread / unit) ** 2), (start.least_noise / unit) ** 2)
-        noise = np.sqrt(np.maximum((energy + 1e-3 * pooled) / left, least))
+        squared = (energy + 1e-3 * pooled) / left
+        if not ridge and 2 * rank <= len(unit):
+            # A direction that only one feature uses is that feature's noise.
+            precision = 1 - basis**2 @ (1 - np.minimum(pooled * count / values[:rank] ** 2, 1))
+            squared = np.where(precision < 0.25, np.minimum(squared / np.maximum(precision, 1e-6), variance), squared)
+        noise = np.sqrt(np.maximum(squared, least))
 
     signal = np.sqrt(np.maximum(values[:rank] ** 2 / count - pooled, 0))
     basis, strength, _ = np.linalg.svd(basis * signal / noise[:, None], full_matrices=False)
@@ -69,6 +75,18 @@ def refine(
         inside=1 / along,
         typical=float(len(unit)),
     )
+
+
+def _filled(last: Subspace, scaled: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """A feature seen in few rows is regressed on the others. Filled from the last fit, it would hardly move."""
+    filled, counts = last.fill(scaled, seen), seen.sum(axis=0)
+    rare = (counts < np.median(counts) / 2) & (counts > 2 * last.rank + 2)
+    if last.rank and rare.any():
+        factors = np.linalg.qr(np.column_stack([np.ones(len(filled)), filled[:, ~rare] @ last.basis[~rare]]))[0]
+        known = np.where(seen, scaled, 0)[:, rare].T.astype(float)
+        loadings = coordinates(known, seen[:, rare].T.astype(float), factors, prior=0.1 / len(filled))
+        filled[:, rare] = np.where(seen[:, rare], scaled[:, rare], factors @ loadings.T)
+    return filled
 
 
 def _principal(centred: np.ndarray, options: Options, most_rank: int) -> tuple[np.ndarray, np.ndarray]:

@@ -30,7 +30,7 @@ def fit_robustly(
     first = start.subspace
     if not len(first.columns):
         return first, "light"
-    bound = WILDEST / first.weight if options.scale is None else np.inf
+    bound = WILDEST / first.weight if options.scale is None and options.noise is None else np.inf
     values = np.clip(sample[:, first.columns], first.center - bound, first.center + bound)
     fit = _Fit(values, start, options, rng, may_spike)
     subspace, tails = fit.run()

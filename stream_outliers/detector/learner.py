@@ -81,8 +81,10 @@ class Learner(msgspec.Struct, dict=True):
 
     def close_block(self) -> News:
         news: News = []
+        picked = self.memory.picked_rows()
+        self.columns.note_seen(picked.values, self.rows)
         if not self.frozen and self.block_levels:
-            calm_levels = self._learn(np.concatenate(self.block_levels, axis=1))
+            calm_levels = self._learn(np.concatenate(self.block_levels, axis=1), picked)
             if self.incidents.trouble >= self.schedule.patience(self.options):
                 return self.rebaseline(f"{self.incidents.trouble} rows of lasting change are taken as the new normal")
             news += self._refit_if_due(calm_levels)
@@ -124,20 +126,18 @@ class Learner(msgspec.Struct, dict=True):
             self.limits.move(options, model)
         self.memory.fit_to(self.capacity, self.rows, self._rng(4))
 
-    def _learn(self, levels: np.ndarray) -> np.ndarray:
+    def _learn(self, levels: np.ndarray, picked: Rows) -> np.ndarray:
         """Returns the own levels of the calm rows."""
         schedule, model, scores = self.schedule, self.lineage.model, self.limits.scores(levels)
         calm = ~self.incidents.lasting(scores)
         schedule.age += len(calm)
-        picked = self.memory.picked_rows()
-        self.columns.note_seen(picked.values, self.rows)
         usable = calm[self.memory.picks[: len(picked)] - self.block_start] & ~np.isnan(picked.values).all(axis=1)
         self.memory.buffer = self.memory.buffer.admit(picked[usable], self.capacity.buffer, self._rng(3))
         calm &= ~np.isnan(scores)
         own, span = levels[OWN, calm], schedule.span(self.options)
         if model is not None:
             self.limits.learn(levels.compress(calm & ~self.incidents.repeats(scores, levels[-1]), axis=1), span)
-            self.limits.move(self.options, model, schedule.pace(len(own), self.options))
+            self.limits.move(self.options, model, schedule.pace(len(own), model, self.options))
             if len(levels) > EVIDENCE:
                 self.evidence.learn(own, span)
             if model.tails != "spiky":
@@ -150,12 +150,23 @@ class Learner(msgspec.Struct, dict=True):
         lineage, model, warmup = self.lineage, self.lineage.model, self.options.warmup
         if model is None:
             if self.schedule.age >= warmup and 2 * len(self.memory.buffer) >= min(warmup, self.capacity.buffer):
+                self.columns.added_at = None
                 self._start_refit(delay=0)
         elif lineage.due is None:
-            delay = self.schedule.refit_delay(model, levels, self.rows, self._time())
+            delay = self.schedule.refit_delay(model, levels, self.rows, self._time(), hurry=self._welcome())
             if delay is not None:
                 self._start_refit(delay)
         return self._swap() if lineage.due is not None and self.rows >= lineage.due else []
+
+    def _welcome(self) -> bool:
+        """Whether new features have warmed up. An old buffer takes in few rows, so it is handed their first ones."""
+        added_at, memory, warmup = self.columns.added_at, self.memory, self.options.warmup
+        if added_at is None or self.rows < max(added_at + warmup, self.schedule.soonest) or self.incidents.trouble:
+            return False
+        self.columns.added_at = None
+        if self.schedule.reach > 1.5 * self.capacity.buffer:
+            memory.buffer = memory.buffer.admit(memory.latest(self.rows)[-warmup:], self.capacity.buffer, self._rng(5))
+        return True
 
     def _start_refit(self, delay: int) -> None:
         memory, width = self.memory, len(self.columns.names)

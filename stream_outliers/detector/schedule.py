@@ -26,6 +26,11 @@ class Schedule(msgspec.Struct):
         """How many rows the buffer is a sample of."""
         return self.age - self.outgrown
 
+    @property
+    def soonest(self) -> int:
+        """The first row at which new features may call for a refit."""
+        return self.fitted_at + min(self.reach // 32, LONGEST_INTERVAL)
+
     def block(self, options: Options) -> int:
         size = min(max(self.reach // 32 // SMALLEST_BLOCK * SMALLEST_BLOCK, SMALLEST_BLOCK), LARGEST_BLOCK)
         return min(size, options.warmup - self.age) if self.age < options.warmup else size
@@ -34,10 +39,12 @@ class Schedule(msgspec.Struct):
         """How many levels the limits remember."""
         return min(0.75 * self.age, max(400 / options.false_alarm_rate, 1 << 16))
 
-    def pace(self, rows: int, options: Options) -> float:
+    def pace(self, rows: int, model: Model, options: Options) -> float:
         """How far so many rows move the limits: slowly, until the stream is long enough to show the tail itself."""
         ripeness = self.age * options.false_alarm_rate / 50
-        return min(0.5 + ripeness**2, 4) * rows / min(self.age, 2 * self.span(options))
+        return (
+            min((2 if model.tails == "light" else 0.5) + ripeness**2, 4) * rows / min(self.age, 2 * self.span(options))
+        )
 
     def patience(self, options: Options) -> float:
         """A young model is soon doubted, and a stream of millions of rows is given longer than a slow one."""
@@ -46,7 +53,7 @@ class Schedule(msgspec.Struct):
             return max(min(self.age // 3, 600), min(self.age // 32, LONGEST_INTERVAL), 160)
         return math.inf if policy == "never" else int(policy)
 
-    def refit_delay(self, model: Model, levels: np.ndarray, row: int, time: float) -> int | None:
+    def refit_delay(self, model: Model, levels: np.ndarray, row: int, time: float, *, hurry: bool) -> int | None:
         """If a refit is due, the rows that it gets to run in. `levels` are the last block's calm ones."""
         light, spiky = model.tails == "light", model.tails == "spiky"
         interval = min(max(self.reach // (10 if spiky else 5), SHORTEST_INTERVAL), LONGEST_INTERVAL)
@@ -56,4 +63,4 @@ class Schedule(msgspec.Struct):
         if drifting and light:
             self.outgrown = max(self.age - max(self.reach // 2, self.age // 16, SHORTEST_REACH), 0)
         a_day_old = time - self.fitted_stamp > DAY and waited >= SHORTEST_INTERVAL
-        return min(interval // 32, 1 << 16) if waited >= interval or drifting or a_day_old else None
+        return min(interval // 32, 1 << 16) if hurry or waited >= interval or drifting or a_day_old else None

@@ -35,8 +35,8 @@ def start_from(sample: np.ndarray, options: Options) -> Start:
     scale = np.clip(MAD_TO_DEVIATION * column_quantile(np.where(moves, gaps, np.nan)[:, varying], 0.5), 1e-30, 1e25)
     least_noise = scale * np.where((2 * moves_seen < counts[known])[varying], LEAST_NOISE_AT_REST, LEAST_NOISE)
     columns = known[varying]
-    if options.scale is not None:
-        by_hand = np.asarray(options.scale, float)
+    if options.scale is not None or options.noise is not None:
+        by_hand = np.asarray(options.scale or 1, float)
         scale = (widened(by_hand, sample.shape[1], 1) if by_hand.ndim else np.full(sample.shape[1], by_hand))[columns]
     none = np.empty(0, np.float32)
     subspace = Subspace(

@@ -9,7 +9,7 @@ BINS = 2048
 FINEST = 0.01  # bins are narrow near the typical level, where all the scores of very wide rows fall
 REACH = math.asinh(16 / FINEST)
 UPPER_EDGES = FINEST * np.sinh(np.linspace(-REACH, REACH, BINS + 1)[1:])
-GAP = math.log(2.5)
+GAP, VALLEY = math.log(2.5), math.log(1.4)
 
 
 class Threshold(msgspec.Struct):
@@ -27,14 +27,16 @@ class Threshold(msgspec.Struct):
             self.counts *= rows / total
 
     def fence(self, rate: float) -> float:
-        """Where the normal tail ends: the far side of the first stretch that holds next to nothing.
+        """Where the normal tail ends. Levels past it are outliers however many they are, and cannot lift the threshold.
 
-        Levels past it are outliers however many they are, so they cannot lift the threshold.
+        It is the far side of a wide stretch that holds next to nothing, or of a valley before a crowd. In one
+        population's tail, however heavy, a valley's width holds a good part of all that is left.
         """
         below = np.cumsum(self.counts)
-        ahead = np.interp(UPPER_EDGES + GAP, UPPER_EDGES, below) - below
-        ends = (below >= 0.6 * below[-1]) & (ahead <= rate * below)
-        return float(UPPER_EDGES[ends.argmax()]) + GAP
+        past_gap, past_valley = (np.interp(UPPER_EDGES + width, UPPER_EDGES, below) for width in (GAP, VALLEY))
+        gap, valley = past_gap - below <= rate * below, 10 * (past_valley - below) + 5 <= below[-1] - past_valley
+        end = int(((below >= 0.6 * below[-1]) & (gap | valley)).argmax())
+        return float(UPPER_EDGES[end]) + (GAP if gap[end] else VALLEY)
 
     def level(self, rate: float, fewest_in_tail: int = 6, *, light: bool = False) -> float:
         """The level that a share `rate` of normal rows pass.
