@@ -60,7 +60,10 @@ class _Fit:
             rough = self._step(rough, self.values[near][:1024], times=2, ridge=0)
             return self._step(rough, self.values[near], ridge=0), "light"
         spread = column_quantile(np.abs(self.values[near][:2048] - subspace.center), 0.99) / 3
-        return self._step(subspace, self.values[near & _lowest(energy, CORE * near.mean())], spread=spread), "heavy"
+        core = self.values[near & _lowest(energy, CORE * near.mean())]
+        if 3 * subspace.rank > min(len(subspace.columns), 180):  # no clear subspace: trust correlations little
+            return self._step(subspace, core, spread=spread, ridge=0.7, relative=False), "heavy"
+        return self._step(subspace, core, spread=spread), "heavy"
 
     def without_corrupt_cells(self, subspace: Subspace, tails: Tails) -> tuple[Subspace, Tails] | None:
         """A fit that takes corrupt cells as missing, if most rows have one and that leaves far less noise."""
@@ -105,7 +108,7 @@ class _Fit:
         if not np.isnan(rows).any():
             deviation = np.maximum(rows.std(axis=0), self.start.least_noise)
             subspace = msgspec.structs.replace(first, weight=(1 / deviation).astype(np.float32))
-        return self._step(subspace, rows, times=2, ridge=0.15, relative=False)
+        return self._step(subspace, rows, times=2, ridge=0.25, relative=False)
 
     def _is_regime(self, subspace: Subspace, rows: np.ndarray) -> bool:
         """Whether rows far from the subspace are as orderly among themselves as those in it."""

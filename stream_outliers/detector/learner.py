@@ -153,7 +153,9 @@ class Learner(msgspec.Struct, dict=True):
                 self.columns.added_at = None
                 self._start_refit(delay=0)
         elif lineage.due is None:
-            delay = self.schedule.refit_delay(model, levels, self.rows, self._time(), hurry=self._welcome())
+            delay = self.schedule.refit_delay(
+                model, self.limits, levels, self.rows, self._time(), hurry=self._welcome()
+            )
             if delay is not None:
                 self._start_refit(delay)
         return self._swap() if lineage.due is not None and self.rows >= lineage.due else []

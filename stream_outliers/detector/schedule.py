@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from stream_outliers.detector.history import DAY
+from stream_outliers.detector.limits import Limits
 from stream_outliers.detector.model import Model
 from stream_outliers.detector.options import Options
 
@@ -50,14 +51,17 @@ class Schedule(msgspec.Struct):
         """A young model is soon doubted, and a stream of millions of rows is given longer than a slow one."""
         policy = options.rebaseline_after
         if policy == "auto":
-            return max(min(self.age // 3, 600), min(self.age // 32, LONGEST_INTERVAL), 160)
+            return max(min(self.age // 3, 600), min(self.age // 12, LONGEST_INTERVAL), 160)
         return math.inf if policy == "never" else int(policy)
 
-    def refit_delay(self, model: Model, levels: np.ndarray, row: int, time: float, *, hurry: bool) -> int | None:
+    def refit_delay(
+        self, model: Model, limits: Limits, levels: np.ndarray, row: int, time: float, *, hurry: bool
+    ) -> int | None:
         """If a refit is due, the rows that it gets to run in. `levels` are the last block's calm ones."""
         light, spiky = model.tails == "light", model.tails == "spiky"
         interval = min(max(self.reach // (10 if spiky else 5), SHORTEST_INTERVAL), LONGEST_INTERVAL)
-        waited, bar = row - self.fitted_at, min((0.1 if light else 0.35) * model.ceiling, 0.5)
+        waited = row - self.fitted_at
+        bar = 0.1 * np.fmin(limits.own, limits.evidence) if light else min(0.35 * model.ceiling, 0.5)
         self.raised = self.raised + len(levels) if 2 * np.count_nonzero(levels > bar) > len(levels) else 0
         drifting = min(self.raised, waited) >= max(interval // 4, SHORTEST_INTERVAL)
         if drifting and light:
