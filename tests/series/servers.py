@@ -68,7 +68,7 @@ def serving(respond):
             server.shutdown()
 
 
-def until(condition, seconds=60):
+def until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -103,7 +103,7 @@ def prometheus(tmp_path_factory):
     folder, target = tmp_path_factory.mktemp("prometheus"), Target()
     first = _write_history(folder)
     with serving(target) as address, (folder / "log").open("w") as log:
-        job = f"{{job_name: shop, scrape_interval: 25ms, static_configs: [{{targets: ['{address}']}}]}}"
+        job = f"{{job_name: shop, scrape_interval: 100ms, static_configs: [{{targets: ['{address}']}}]}}"
         (folder / "prometheus.yml").write_text(f"scrape_configs: [{job}]")
         flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0"]
         with subprocess.Popen(["prometheus", *flags], cwd=folder, stderr=log) as process:

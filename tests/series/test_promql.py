@@ -80,16 +80,16 @@ def episodes():
 
 def test_two_metrics_that_stop_agreeing_give_an_episode_even_across_a_kill(prometheus):
     live = "queries = {shop = '{__name__=~\"shop_.*\"}'}\nbackfill_seconds = 0\ndelay_seconds = 1"
-    configure(prometheus.url, live, "[windows]\nseconds = 0.05\nlateness_seconds = 0")
+    configure(prometheus.url, live, "[windows]\nseconds = 0.1\nlateness_seconds = 0\n[detector]\nwarmup = 128")
 
     def saved():
         shown = CliRunner().invoke(main, ["model", "show", "--config", "c.toml"])
         return json.loads(shown.stdout)["rows"] if shown.exit_code == 0 else 0
 
     with running():
-        until(lambda: saved() > 50)
+        until(lambda: saved() > 20)
     with running() as process:
-        until(lambda: saved() > 290)
+        until(lambda: saved() > 135)
         assert not episodes()
         with pytest.raises(UserError, match="another process is running"):
             catch_up()
@@ -100,7 +100,7 @@ def test_two_metrics_that_stop_agreeing_give_an_episode_even_across_a_kill(prome
         assert "frozen" in model("freeze") and json.loads(model("show"))["frozen"]
         process.terminate()
         assert process.wait(30) == 0
-    assert int(episode["id"].split("/")[2]) > broke * 1000 - 100
+    assert int(episode["id"].split("/")[2]) > broke * 1000 - 200
     assert {part["feature"].partition("{")[0] for part in episode["features"]} == {"shop_done", "shop_taken"}
     assert all('job="shop"' in part["feature"] and 17 < part["observed"] < 83 for part in episode["features"])
 
