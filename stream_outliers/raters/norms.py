@@ -12,7 +12,7 @@ _SUSPECT_SIDE = np.array([-1, -1, 1, 1, -1])
 _LEAST_SPREAD = np.array([0.3, 0.1, 0.03, 0.03, 0.02])
 # How many spreads from usual each view expects an attacker to be, and the log of its weight.
 _SHIFT = np.array([3.5, 3.5, 3.0, 1.5, 2.0])
-_WEIGHT = np.array([-1.0, -1.5, -5.5, -0.6, 1.0])
+_WEIGHT = np.array([-1.0, -3.5, -5.5, -0.6, 1.0])
 # A view of a profile this short has half its weight, which saves the false alarms for the looks that can tell.
 _HALF_WEIGHT_LENGTH = np.array([6, 12, 30, 0, 0])
 _FAR = 3.0
@@ -51,6 +51,8 @@ class Norms(msgspec.Struct):
         # Where ordinary users have little more, the view says little.
         shift[:, :2] = np.clip(middles[:, :2] / spreads[:, :2], 0, _SHIFT[:2])
         weight = _WEIGHT - np.log1p(_HALF_WEIGHT_LENGTH / np.maximum(lengths, 1)[:, None])
+        # Lovers of rare items are many, so popularity counts only as far as coherence cannot tell.
+        weight[:, 1] -= shift[:, 0] ** 2
         return np.where(self.useful, weight + shift * (away - shift / 2), -40.0)
 
     def _at(self, lengths: Ints, table: np.ndarray) -> Floats:

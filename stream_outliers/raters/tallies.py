@@ -10,10 +10,10 @@ from stream_outliers.raters.profiles import Mask, Rows, lengths_of, with_values
 from stream_outliers.raters.views import Scale
 
 AIMS = (0.95, 0.7, -0.95, -0.7)  # on the scale from -1 to 1: a ring votes at an end, or near it
-_MEAN_PRIOR, _SHARE_PRIOR = 2.0, 10.0  # in ratings: that an item's mean is usual, and that its extremes suit its mean
+_MEAN_PRIOR, _SHARE_PRIOR = 2.0, 20.0  # in ratings: that an item's mean is usual, and that its extremes suit its mean
 _SPREAD = 0.5  # of one item's ratings, on that scale
-_MOST_CERTAIN = 50  # ratings: no group rates an item just as everybody else does, however many those are
-_FASHION = 6.0  # the shape of the gamma law by which any group of users favours some items
+_MOST_CERTAIN = 100  # ratings: no group rates an item just as everybody else does, however many those are
+_FASHION = 10.0  # the shape of the gamma law by which any group of users favours some items
 _RING_AGREES = (8.0, 0.5)  # the beta law of the share of a ring's ratings of its target that are extreme
 
 
