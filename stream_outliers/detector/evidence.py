@@ -19,9 +19,11 @@ class Evidence(msgspec.Struct):
     def after(self, levels: np.ndarray, cap: float, average: float) -> np.ndarray:
         """The average after each row. A level counts up to `cap`, so that a spike does not flag many rows after it."""
         counted = np.where(np.isnan(levels), 0, np.minimum(np.maximum(levels, LOWEST), cap))
+        kept = 1 - self.weight
+        if len(counted) == 1:
+            return self.weight * counted + kept * average
         from scipy.signal import lfilter  # slow to import, and independent rows never need it
 
-        kept = 1 - self.weight
         averages: np.ndarray = lfilter([self.weight], [1, -kept], counted, zi=[kept * average])[0]
         return averages
 

@@ -31,7 +31,7 @@ def fit_robustly(
     if not len(first.columns):
         return first, "light"
     bound = WILDEST / first.weight if options.scale is None and options.noise is None else np.inf
-    values = np.clip(sample[:, first.columns], first.center - bound, first.center + bound)
+    values = np.clip(sample.take(first.columns, axis=1), first.center - bound, first.center + bound)
     fit = _Fit(values, start, options, rng, may_spike)
     subspace, tails = fit.run()
     return fit.without_corrupt_cells(subspace, tails) or (subspace, tails)

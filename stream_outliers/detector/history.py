@@ -33,7 +33,7 @@ class Clock(msgspec.Struct, frozen=True):
         return cls(float(stamps[-1]) - step / 2 if spacing > 0.9 * step else 0, step, ticks_in_day)
 
     def ticks(self, stamps: np.ndarray) -> np.ndarray:
-        return np.floor((np.clip(np.nan_to_num(stamps), -1e15, 1e15) - self.origin) / self.step).astype(np.int64)
+        return np.floor((np.fmin(np.fmax(stamps, -1e15), 1e15) - self.origin) / self.step).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,16 @@ class History(msgspec.Struct):
         self.last_tick = int(ticks[-1])
         places = (ticks[firsts] - self.first_tick) % self.capacity
         size = min(1 << int(places.max()).bit_length(), self.capacity)
-        self.values = widened(widened(self.values.T, size).T, rows.shape[1])
+        if size > len(self.values):
+            self.values = np.pad(self.values, ((0, size - len(self.values)), (0, 0)), constant_values=np.nan)
+        self.values = widened(self.values, rows.shape[1])
         self.ticks, self.origin = widened(self.ticks, size, NEVER), widened(self.origin, rows.shape[1], 0)
+        self.ticks[places] = ticks[firsts]
         with np.errstate(over="ignore"):
-            self.values[places], self.ticks[places] = rows[firsts] - self.origin, ticks[firsts]
+            if len(firsts) == len(rows) and (np.diff(places) == 1).all():
+                np.subtract(rows, self.origin, out=self.values[places[0] : places[-1] + 1], casting="same_kind")
+            else:
+                self.values[places] = rows[firsts] - self.origin
 
     def shortened(self, capacity: int) -> "History":
         kept = np.flatnonzero((self.ticks > self.last_tick - capacity) & (self.ticks <= self.last_tick))

@@ -36,7 +36,8 @@ class Refit:
         season, values = self._season()
         order, held = rng.permutation(len(values)), len(values) // (4 if len(values) < 1024 else 6)
         most = 4096 if values.shape[1] <= 256 else 512  # the cost grows with the square of the smaller side
-        sample, start = values[order[held : held + most]], start_from(values[order[held : held + most]], options)
+        sample = values[order[held : held + most]]
+        start = start_from(sample, options)
 
         dependent = last is not None and last.dependent
         may_spike = self.lasting and options.uses("spikes")

@@ -36,7 +36,7 @@ def find_season(series: Series, subspace: Subspace, last: Season | None, *, spik
 
     def doubted(period: int) -> float:
         """A daily or weekly rhythm is to be expected, and so is the one in use. Any other must beat chance."""
-        if period == in_use:
+        if in_use and in_use % period == 0:
             return errors[period]
         return errors[period] + (0.002 if period in (day, 7 * day) else 2 / math.sqrt(_stretch(whitened, period)))
 

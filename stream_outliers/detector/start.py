@@ -24,7 +24,7 @@ def start_from(sample: np.ndarray, options: Options) -> Start:
     """A feature that was seen too seldom is left out until it has warmed up."""
     counts = np.count_nonzero(~np.isnan(sample), axis=0)
     known = np.flatnonzero(counts >= min(128, max(counts.max(initial=0) // 3, 4)))
-    values = sample[:, known]
+    values = sample.take(known, axis=1)
     center = column_quantile(values[:1024], 0.5)
     center = np.where(np.isnan(center), np.fmax.reduce(values, initial=np.nan), center)
     gaps = np.abs(values - center)
@@ -32,7 +32,9 @@ def start_from(sample: np.ndarray, options: Options) -> Start:
     moves_seen = np.count_nonzero(moves, axis=0)
     varying = moves_seen > 1  # one move, which may be wild, gives no scale
     # The plain median gap is 0 for a feature at rest, so only its moves are counted.
-    scale = np.clip(MAD_TO_DEVIATION * column_quantile(np.where(moves, gaps, np.nan)[:, varying], 0.5), 1e-30, 1e25)
+    scale = column_quantile(np.where(moves[:1024], gaps[:1024], np.nan), 0.5)
+    scale = np.where(np.isnan(scale), np.fmax.reduce(gaps, initial=0), scale)[varying]
+    scale = np.clip(MAD_TO_DEVIATION * scale, 1e-30, 1e25)
     least_noise = scale * np.where((2 * moves_seen < counts[known])[varying], LEAST_NOISE_AT_REST, LEAST_NOISE)
     columns = known[varying]
     if options.scale is not None or options.noise is not None:

@@ -9,7 +9,8 @@ import numpy as np
 from stream_outliers.solvers.completion import coordinates
 
 FARTHEST = 1e12  # in noise deviations; keeps squares inside float32
-CHUNK_ENTRIES = 1 << 16  # scoring works on pieces that stay in the processor's cache
+LINE = 8  # rows that are scaled as one, since numpy is slow on short loops
+CHUNK_ENTRIES = 1 << 17  # scoring works on pieces that stay in the processor's cache
 
 
 class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
@@ -50,13 +51,37 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         precision: np.ndarray = np.maximum(1 - self.basis**2 @ (1 - 1 / self.variance), 1e-6)
         return precision
 
-    def scaled(self, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        picked = rows if rows.shape[1] == len(self.columns) else rows[:, self.columns]
-        out = np.empty(picked.shape, np.float32) if out is None else out
-        np.subtract(picked, self.center, out=out, casting="same_kind")
-        out *= self.weight
-        return out
+    def scaled(self, rows: np.ndarray, lead: int = 0, tile: int = 1) -> np.ndarray:
+        """As float32, after `lead` rows of padding, and padded to a multiple of `tile` rows."""
+        width, stop = len(self.columns), lead + len(rows)
+        picked = rows if rows.shape[1] == width else rows.take(self.columns, axis=1)
+        padded = np.empty((-(-stop // tile) * tile, width), np.float32)
+        if len(padded) > len(rows):
+            padded[:lead] = padded[stop:] = 0
+        center, weight, rounds_safely = self._line
+        if rounds_safely:
+            padded[lead:stop] = picked
+        else:
+            np.subtract(picked, self.center, out=padded[lead:stop], casting="same_kind")
+        span = width * min(tile, LINE)
+        lines = padded.reshape(-1, span or 1)
+        lines -= center[:span]
+        lines *= weight[:span]
+        return padded
 
+    @cached_property
+    def _line(self) -> tuple[np.ndarray, np.ndarray, bool]:
+        """The centre and weight for several rows end to end, and whether rows may be rounded before they are centred."""
+        rounds_safely = bool(np.abs(self.center * self.weight).max(initial=0) < 1e3)
+        center = self.center.astype(np.float32) if rounds_safely else np.zeros_like(self.weight)
+        return np.tile(center, LINE), np.tile(self.weight, LINE), rounds_safely
+
+    @cached_property
+    def _back(self) -> np.ndarray:
+        """From coordinates to a scaled row, or to its sketch."""
+        return np.ascontiguousarray(self.basis.T if self.sketch_size is None else fold(self.basis.T, self.sketch_size))
+
+    @np.errstate(all="ignore")
     def energy(self, rows: np.ndarray, first_row: int | None = None) -> np.ndarray:
         """Squared distances, as multiples of the typical one. NaN where too little was observed.
 
@@ -67,13 +92,15 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         tile = 1 if first_row is None and len(rows) == 1 else 64 if width <= 1024 else 8
         chunk = tile * max(CHUNK_ENTRIES // (tile * max(width, 1)), 1)
         lead = (first_row or 0) % tile
-        energy = np.empty(len(rows))
-        with np.errstate(all="ignore"):
+        if 0 < len(rows) <= chunk - lead:
+            energy = self._chunk_energy(rows, lead, tile).astype(float)
+        else:
+            energy = np.empty(len(rows))
             for start in range(-lead, len(rows), chunk):
                 part = slice(max(start, 0), start + chunk)
                 energy[part] = self._chunk_energy(rows[part], part.start - start, tile)
-            if len(self.constants):
-                energy += self.move_energy * self.moved(rows).sum(axis=1)
+        if len(self.constants):
+            energy += self.move_energy * self.moved(rows).sum(axis=1)
         energy /= self.typical
         return energy
 
@@ -84,11 +111,15 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     def fill(self, scaled: np.ndarray, seen: np.ndarray) -> np.ndarray:
         """Scaled rows with each unseen entry at its most likely value, given the seen ones."""
-        known = np.where(seen, scaled, 0)
-        prior = 1 / np.maximum(self.variance.astype(float) - 1, 1e-6)
-        basis = self.basis.astype(float)
-        found = coordinates(known.astype(float), seen.astype(float), basis, prior=prior)
-        return np.where(seen, scaled, (found @ basis.T).astype(np.float32))
+        weights = seen.astype(float)
+        known = np.fmax(scaled, 0) + np.fmin(scaled, 0)  # without NaN, and far quicker than choosing by a mask
+        known *= seen
+        basis, prior = self.basis.astype(float), 1 / np.maximum(self.variance.astype(float) - 1, 1e-6)
+        found = coordinates(known.astype(float), weights, basis, prior=prior)
+        likely: np.ndarray = (found @ basis.T).astype(np.float32)
+        likely *= ~seen
+        likely += known
+        return likely
 
     def filled(self, rows: np.ndarray) -> np.ndarray:
         """Scaled rows, bounded and without gaps."""
@@ -107,28 +138,23 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         stop, width = lead + len(rows), len(self.columns)
         if not width:
             return np.where(np.isfinite(rows[:, self.constant_columns]).any(axis=1), 0.0, np.nan)
-        padded = np.empty((-(-stop // tile) * tile, width), np.float32)
-        padded[:lead] = padded[stop:] = 0
-        scaled = self.scaled(rows, padded[lead:stop])
-        tiles = padded.reshape(-1, tile, width)
+        padded = self.scaled(rows, lead, tile)
+        scaled, tiles = padded[lead:stop], padded.reshape(-1, tile, width)
         energy = self._tile_energy(tiles)[lead:stop]
-        if energy.max() < np.inf:
+        if energy[energy.argmax()] < np.inf:
             return energy
-        odd = np.flatnonzero(~np.isfinite(energy))
+        odd: slice | np.ndarray = slice(None) if np.isnan(energy).all() else np.flatnonzero(~np.isfinite(energy))
         seen = np.isfinite(rows[odd] if rows.shape[1] == width else rows[odd][:, self.columns])
         scaled[odd] = self.fill(np.clip(scaled[odd], -FARTHEST, FARTHEST), seen)
         energy = self._tile_energy(tiles)[lead:stop]
-        energy[odd] = self._as_if_whole(energy[odd], seen.sum(axis=1))
+        energy[odd] = self._as_if_whole(energy[odd], seen.view(np.uint8).sum(axis=1, dtype=np.int32))
         return energy
 
     def _tile_energy(self, tiles: np.ndarray) -> np.ndarray:
         along = tiles @ self.basis
-        if self.sketch_size is None:
-            residual = along @ self.basis.T
-            residual -= tiles
-        else:
-            residual = along @ fold(self.basis.T, self.sketch_size) - fold(tiles, self.sketch_size)
-        energy: np.ndarray = np.vecdot(residual, residual) + np.vecdot(along * self.inside, along)
+        residual = along @ self._back
+        residual -= tiles if self.sketch_size is None else fold(tiles, self.sketch_size)
+        energy: np.ndarray = np.vecdot(residual, residual) + np.square(along, out=along) @ self.inside
         return energy.ravel()
 
     def _as_if_whole(self, energy: np.ndarray, seen: np.ndarray) -> np.ndarray:
