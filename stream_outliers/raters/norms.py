@@ -15,7 +15,7 @@ _SHIFT = np.array([3.5, 3.5, 3.0, 1.5, 2.0])
 _WEIGHT = np.array([-1.0, -3.5, -5.5, -0.6, 1.0])
 # A view of a profile this short has half its weight, which saves the false alarms for the looks that can tell.
 _HALF_WEIGHT_LENGTH = np.array([6, 12, 30, 0, 0])
-_FAR = 3.0
+_FAR, _PER_DOUBLING = 3.0, 10.0
 NATS_PER_LEVEL = 8.0
 
 
@@ -53,6 +53,8 @@ class Norms(msgspec.Struct):
         weight = _WEIGHT - np.log1p(_HALF_WEIGHT_LENGTH / np.maximum(lengths, 1)[:, None])
         # Lovers of rare items are many, so popularity counts only as far as coherence cannot tell.
         weight[:, 1] -= shift[:, 0] ** 2
+        # The longest profiles have run out of popular items, and there are too few of them to say by how much.
+        weight[:, 1] -= _PER_DOUBLING * np.log2(np.maximum(lengths / self.lengths[-1], 1))
         return np.where(self.useful, weight + shift * (away - shift / 2), -40.0)
 
     def _at(self, lengths: Ints, table: np.ndarray) -> Floats:

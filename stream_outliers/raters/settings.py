@@ -2,7 +2,7 @@
 
 import csv
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
@@ -37,5 +37,5 @@ class RaterSettings(Table, frozen=True, kw_only=True):
         ids = [row[0].strip() for row in rows if row and row[0].strip()]
         if not ids or any(cell.strip() for row in rows for cell in row[1:]):
             raise UserError(f"{self.trusted_file} must hold one trusted user's id on each line, and nothing else")
-        changes = {"trusted": (*self.trusted, *ids), "trusted_file": None}
-        return msgspec.convert(msgspec.structs.asdict(self) | changes, RaterSettings)
+        changes: dict[str, Any] = {"trusted": (*self.trusted, *ids), "trusted_file": None}
+        return RaterSettings(**msgspec.structs.asdict(self) | changes)
