@@ -62,13 +62,13 @@ class Detector:
         notices: list[Notice] = []
         flagged: list[Flagged] = []
         weights: dict[int, float] = {}
+        labels = self._admit(table, given, seconds) if count else ()
         if count:
-            names = self._admit(table, given, seconds)
             notices, self._news = [Notice(0, *each) for each in self._news], []
         start = 0
         while start < count:
             part = slice(start, min(count, start + learner.block_end - learner.rows))
-            rows, new = learner.columns.arrange(table[part], names, learner.rows, learner.options.max_features)
+            rows, new = learner.columns.arrange(table[part], labels, learner.rows, learner.options.max_features)
             model = learner.lineage.model
             if new and model is not None:
                 notices += _announced(new, start)

@@ -27,7 +27,7 @@ def refine(
     """Fits rows in the scale of `last`, which also fills their gaps.
 
     A feature's noise is at least a share `ridge` of its variance, or of `spread` squared: real features that seem to
-    follow others exactly do not keep to it. If `relative`, the share is in units of the correlations' median eigenvalue.
+    follow others exactly do not keep to it. A `relative` share is in units of the median correlation eigenvalue.
     """
     by_hand = options.scale is not None or options.noise is not None
     if by_hand:  # one noise level serves all features, so going back to the first scale changes only a factor
@@ -106,4 +106,4 @@ def _median_eigenvalue(centred: np.ndarray, variance: np.ndarray) -> float:
         return 0.0
     some = centred[:512, columns] / np.sqrt(variance[columns], dtype=float)
     gram = some.T @ some if len(some) > len(columns) else some @ some.T
-    return max(float(np.linalg.eigvalsh(gram)[(len(gram) - 1) // 2]), 0) / max(some.shape)
+    return float(max(np.linalg.eigvalsh(gram)[(len(gram) - 1) // 2], 0) / max(some.shape))

@@ -33,7 +33,8 @@ class Clock(msgspec.Struct, frozen=True):
         return cls(float(stamps[-1]) - step / 2 if spacing > 0.9 * step else 0, step, ticks_in_day)
 
     def ticks(self, stamps: np.ndarray) -> np.ndarray:
-        return np.floor((np.fmin(np.fmax(stamps, -1e15), 1e15) - self.origin) / self.step).astype(np.int64)
+        ticks: np.ndarray = np.floor((np.fmin(np.fmax(stamps, -1e15), 1e15) - self.origin) / self.step)
+        return ticks.astype(np.int64)
 
 
 @dataclass(frozen=True)

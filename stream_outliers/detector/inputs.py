@@ -57,7 +57,7 @@ def _floats(X: Any) -> np.ndarray:
             return np.asarray(X.to_numpy(float, na_value=np.nan))
         if np.iscomplexobj(X):
             raise TypeError("it is complex")
-        return np.asarray(X.astype(float).filled(np.nan) if np.ma.isMaskedArray(X) else X, float)
+        return np.asarray(np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X, float)
     except (TypeError, ValueError, OverflowError) as error:
         raise UserError(f"X must be a table of numbers: {error}") from None
 

@@ -134,7 +134,7 @@ class Learner(msgspec.Struct, dict=True):
         usable = calm[self.memory.picks[: len(picked)] - self.block_start] & ~np.isnan(picked.values).all(axis=1)
         self.memory.buffer = self.memory.buffer.admit(picked[usable], self.capacity.buffer, self._rng(3))
         calm &= ~np.isnan(scores)
-        own, span = levels[OWN, calm], schedule.span(self.options)
+        own, span = levels[OWN].compress(calm), schedule.span(self.options)
         if model is not None:
             self.limits.learn(levels.compress(calm & ~self.incidents.repeats(scores, levels[-1]), axis=1), span)
             self.limits.move(self.options, model, schedule.pace(len(own), model, self.options))
@@ -144,7 +144,7 @@ class Learner(msgspec.Struct, dict=True):
                 self.memory.usual = None
             elif not self.incidents.trouble:
                 self.memory.note_usual(self.rows)
-        return own
+        return np.asarray(own)
 
     def _refit_if_due(self, levels: np.ndarray) -> News:
         lineage, model, warmup = self.lineage, self.lineage.model, self.options.warmup

@@ -71,7 +71,7 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _line(self) -> tuple[np.ndarray, np.ndarray, bool]:
-        """The centre and weight for several rows end to end, and whether rows may be rounded before they are centred."""
+        """The centre and weight for several rows end to end, and whether to round rows before centring them."""
         rounds_safely = bool(np.abs(self.center * self.weight).max(initial=0) < 1e3)
         center = self.center.astype(np.float32) if rounds_safely else np.zeros_like(self.weight)
         return np.tile(center, LINE), np.tile(self.weight, LINE), rounds_safely

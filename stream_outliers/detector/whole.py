@@ -3,8 +3,8 @@
 import numpy as np
 
 from stream_outliers.detector.explain import Flagged
-from stream_outliers.detector.refit import Refit
 from stream_outliers.detector.options import Options
+from stream_outliers.detector.refit import Refit
 from stream_outliers.detector.rows import Rows, storable
 from stream_outliers.detector.threshold import levels_of, threshold_from
 from stream_outliers.errors import UserError

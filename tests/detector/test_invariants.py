@@ -1,6 +1,7 @@
 """What holds for every kind of stream and every option."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ def test_verdicts_depend_on_neither_batches_nor_restarts_nor_threads(kind, timed
     cuts = np.unique([0, *rng.integers(len(rows), size=60), *range(1195, 1215), len(rows)])
     detector, scores, notices = Detector(), [], []
     with ThreadPoolExecutor(1) as executor:
-        for start, stop in zip(cuts, cuts[1:], strict=False):
+        for start, stop in pairwise(cuts):
             if rng.random() < 0.3:
                 detector = Detector.from_bytes(detector.to_bytes())
                 detector.executor = executor

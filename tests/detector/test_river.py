@@ -1,6 +1,8 @@
 import copy
 import doctest
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -90,3 +92,11 @@ def test_the_examples_in_docstrings_run(module):
     results = doctest.testmod(module)
     assert results.attempted
     assert not results.failed
+
+
+def test_the_examples_in_the_manual_run():
+    manual = (Path(__file__).parents[2] / "docs" / "detector.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    assert len(examples) == 2
+    for example in examples:
+        exec(example, {})

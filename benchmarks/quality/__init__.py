@@ -1,0 +1,1 @@
+"""Detection and explanation on real, labelled data."""

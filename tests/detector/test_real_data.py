@@ -1,0 +1,13 @@
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+from stream_outliers import Detector
+
+
+def test_a_server_machines_incidents_are_found(data_dir):
+    frame = pd.read_csv(data_dir / "metrics" / "smd-2-7.csv.gz")
+    truth, detector = frame.pop("label")[23_696:], Detector()
+    score = detector.process(frame).score[23_696:]
+    assert roc_auc_score(truth, np.nan_to_num(score)) >= 0.88
+    assert detector.status().period == 1440
