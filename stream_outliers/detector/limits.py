@@ -29,7 +29,7 @@ class Limits(msgspec.Struct):
     def weights(self, scores: np.ndarray) -> np.ndarray:
         """On dependent rows, false flags come in runs that stay near the limit. One more of those is hardly news."""
         unit = self.own if math.isnan(self.evidence) else self.evidence
-        weights: np.ndarray = np.clip((np.log(scores) / min(max(unit, 0.01), 1) - 0.4) / 0.3, 0.01, 1)
+        weights: np.ndarray = np.clip((np.log(scores) / min(max(unit, 0.01), 0.5) - 0.4) / 0.3, 0.01, 1)
         return weights
 
     def learn(self, levels: np.ndarray, span: float = math.inf) -> None:
