@@ -1,0 +1,133 @@
+"""`scan` of a large file beside reading it and doing nothing, and start-up beside importing numpy.
+
+python -m benchmarks.speed.files [--megabytes 1000] [--features 100] [--only csv,parquet,startup]
+"""
+
+import argparse
+import io
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from benchmarks.speed.loads import field_names, pool_rows
+from benchmarks.speed.rows import Row, print_table
+
+PROGRAM = str(Path(sys.executable).with_name("stream-outliers"))
+MOST_MEGABYTES = 500
+GROUP_CELLS = 100 << 20  # at 100 features, the row group that pyarrow and pandas write by default
+STARTS = 10
+
+# A child's peak memory starts from its parent's, so a small process stands between.
+_LAUNCHER = """
+import os, sys
+_, status, used = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "darwin" else 1024), file=sys.stderr)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+# Arrow's own streaming readers: they decode to typed columns, check nothing and build no rows.
+_READERS = {
+    "csv": "import sys, pyarrow.csv as c\nfor _ in c.open_csv(sys.argv[1], c.ReadOptions(use_threads=False)): pass",
+    "parquet": "import sys, pyarrow.parquet as p\n"
+    "for _ in p.ParquetFile(sys.argv[1]).iter_batches(8192, use_threads=False): pass",
+}
+
+
+class Used(NamedTuple):
+    seconds: float  # of CPU, start-up included
+    megabytes: float
+    log: list[str]
+
+
+def measure(*command):
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+    )
+    if done.returncode:
+        raise RuntimeError(f"{command} failed: {done.stderr}")
+    *log, last = done.stderr.splitlines()
+    seconds, peak = map(float, last.split())
+    return Used(seconds, peak / 1e6, log)
+
+
+def write_csv(path, pool, size):
+    text = io.BytesIO()
+    pyarrow.csv.write_csv(pool, text)
+    header, _, body = text.getvalue().partition(b"\n")
+    copies = max(1, round(size / len(body)))
+    with open(path, "wb") as file:
+        file.writelines([header + b"\n", *[body] * copies])
+    return copies * len(pool)
+
+
+def write_parquet(path, pool, size):
+    """With the writer's defaults. How well it packs is known only afterwards, so it goes a row group at a time."""
+    most, rows = max(1, GROUP_CELLS // pool.num_columns), 0
+    row_bytes = 3 * pool.num_columns
+    with open(path, "wb") as file, pyarrow.parquet.ParquetWriter(file, pool.schema) as writer:
+        while file.tell() < 0.99 * size:
+            count = min(most, int((size - file.tell()) / row_bytes) + 1)
+            writer.write_table(pa.concat_tables([pool] * (count // len(pool) + 1))[:count])
+            rows += count
+            row_bytes = file.tell() / rows
+    return rows
+
+
+_KINDS = {"csv": ("CSV", write_csv), "parquet": ("Parquet", write_parquet)}
+
+
+def scan_rows(megabytes=1000, features=100, kinds=tuple(_KINDS)):
+    """Two rows for each kind of file: the rate, from a cold start, and the peak memory."""
+    pool = pa.table(list(pool_rows(features).T.copy()), field_names(features))
+    for kind in kinds:
+        name, write = _KINDS[kind]
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / f"vectors.{kind}"
+            rows = write(path, pool, megabytes * 1e6)
+            title = f"`scan`, {path.stat().st_size / 1e6:,.0f} MB of {name}"
+            title += f", {features:,} features" * (features != 100)
+            bare, ours = measure(sys.executable, "-c", _READERS[kind], path), measure(PROGRAM, "scan", path)
+        if (scanned := json.loads(ours.log[-1])["vectors"]) != rows:
+            raise RuntimeError(f"{scanned} rows of {rows} were scanned")
+        target = 0.5 if features == 100 else None
+        yield Row(title, "reading it with pyarrow", rows / ours.seconds, rows / bare.seconds, target)
+        yield Cost(f"{title}, peak memory in MB", "the limit", ours.megabytes, MOST_MEGABYTES, 1)
+
+
+def startup_rows():
+    commands = (PROGRAM, "--help"), (sys.executable, "-c", "import numpy")
+    turns = [[measure(*command).seconds * 1000 for command in commands] for _ in range(STARTS)]
+    ours, numpy = map(min, zip(*turns, strict=True))
+    yield Cost("`--help`, CPU milliseconds", "importing numpy", ours, numpy, 3)
+
+
+class Cost(Row):
+    """A row in which less is better: `target` is the greatest ratio that is allowed."""
+
+    def cells(self):
+        return *super().cells()[:-1], f"at most {self.target:g}, {'met' if self.ratio <= self.target else 'missed'}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--megabytes", type=float, default=1000)
+    parser.add_argument("--features", type=int, default=100)
+    parser.add_argument("--only", type=lambda text: text.split(","), default=[*_KINDS, "startup"])
+    options = parser.parse_args()
+    rows = scan_rows(options.megabytes, options.features, [kind for kind in _KINDS if kind in options.only])
+    print_table([*rows, *(startup_rows() if "startup" in options.only else ())])
+
+
+if __name__ == "__main__":
+    main()
