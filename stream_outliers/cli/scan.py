@@ -16,6 +16,7 @@ from stream_outliers.cli.settings import load_config
 from stream_outliers.errors import UserError
 from stream_outliers.formats.events import Event, NoticeEvent
 from stream_outliers.formats.files import FileReader
+from stream_outliers.formats.flow_order import FlowOrder
 from stream_outliers.formats.source import Source, open_source
 from stream_outliers.pipeline.dump import DUMP_START, Replay
 from stream_outliers.pipeline.output import Output
@@ -25,8 +26,9 @@ from stream_outliers.web.report import ScanReport
 
 log = logging.getLogger(__name__)
 
-_REJECTS_SHOWN = 10
+_SHOWN = 10  # of skipped lines, and of each kind of notice about the input
 _ABOUT_THE_INPUT = {"judged_as_batch": logging.INFO, "field_left_out": logging.INFO, "too_short": logging.WARNING}
+_OF_MORE_KEYS = {"judged_as_batch": "each judged as one batch", "too_short": "with too few rows to judge"}
 
 
 @click.command(epilog="Example: stream-outliers scan metrics.csv.gz --ignore host --label incident")
@@ -62,14 +64,17 @@ def command(files: tuple[str, ...], ignore: tuple[str, ...], label: str | None, 
         raise UserError("there is a model for each key; say which to save with --save-key")
     scan = Scan(settings, Display(as_json=options["as_json"]), label, ignore, every_row=options["every_row"])
     scan.report = ScanReport() if options["report"] else None
+    # A pipe may never end, so its flows cannot wait to be put in order.
+    if settings.input.format == "flows" and all(path != "-" and Path(path).is_file() for path in files):
+        scan.order = FlowOrder(settings.windows.lateness_seconds)
     with threadpool_limits(1):
         for path in files:
             with open_source(path) as source:
                 scan.read(source)
         scan.finish()
+    scan.write_report(options["report"], files)
     if options["save_model"]:
         scan.save(options["save_model"], options["save_key"] or "")
-    scan.write_report(options["report"], files)
 
 
 def _check_paths(files: tuple[str, ...], outputs: dict[str, Path | None]) -> None:
@@ -100,7 +105,9 @@ class Scan:
         self._last: Pipeline | None = None
         self._columns: set[str] | None = None
         self._first_reject = ""
+        self._notices: Counter[str] = Counter()
         self.report: ScanReport | None = None
+        self.order: FlowOrder | None = None
 
     def read(self, source: Source) -> None:
         with self._display.progress(source.name) as advance:
@@ -118,16 +125,22 @@ class Scan:
             for batch, produced in enumerate(reader.read(source)):
                 if batch == 0 and produced.runs:
                     self._compare_columns(source.name, set(produced.runs[0].names or ()))
+                produced = self.order.hold(produced) if self.order else produced
                 self._take(self._last.feed_records(produced), f"{source.name}, line", 1 - reader.first_offset)
                 advance(source.progress(), self._counts["vectors"])
 
     def finish(self) -> None:
         if self._stream:
+            for produced in self.order.release() if self.order else ():
+                self._take(self._stream[1].feed_records(produced), "record", 1)
             self._take(self._stream[1].finish(), "line", 1)
         counts = self._counts
+        for kind, words in _OF_MORE_KEYS.items():
+            if (more := self._notices[kind] - _SHOWN) > 0:
+                log.log(_ABOUT_THE_INPUT[kind], f"and {more:,} more keys, {words}")
         if self._stream and 3 * (late := counts["late_records"] + counts["wild_records"]) > counts["flows"] > 0:
             lost = f"{late:,} of {counts['flows']:,} flows were out of order and left out, so the result is unsound"
-            raise UserError(f"{lost}; sort the file by time, or raise windows.lateness_seconds")
+            raise UserError(f"{lost}; check their times, and give a file rather than a pipe")
         if self._stream and counts["flows"] and not counts["vectors"]:
             raise UserError(f"the {counts['flows']:,} flows fill no window; give more, or lower windows.seconds")
         judged = counts["vectors"] - counts["warming_vectors"] - counts["unscored_vectors"]
@@ -137,7 +150,9 @@ class Scan:
             empty = unread if counts["rejects"] else "the input holds no rows"
             if counts["unselected_samples"] and not counts["samples"]:
                 empty = "no numeric sample passes input.series.match and input.series.exclude"
-            raise UserError(f"too few rows to judge: {rows}" if rows else empty)
+            keys = len(self._stream[1].keys())
+            shared = f", shared among {keys:,} keys" if keys > 1 else ""
+            raise UserError(f"too few rows to judge: {rows:,}{shared}" if rows else empty)
         parts = {
             "flows": "flows",
             "ratings": "ratings",
@@ -172,6 +187,8 @@ class Scan:
         assert self._last is not None
         path.write_bytes(self._last.export(key))
         log.info("saved the model to %s", path)
+        if any(each.key == key and each.status.warmup < 1 for each in self._last.statuses()):
+            log.warning("that model has not finished its warm-up, and gives no scores until it has")
 
     def write_report(self, path: Path, files: tuple[str, ...]) -> None:
         if self.report and self._last:
@@ -188,7 +205,7 @@ class Scan:
         for reject in output.rejects:
             self._counts["rejects"] += 1
             self._first_reject = self._first_reject or reject.detail
-            if self._counts["rejects"] <= _REJECTS_SHOWN:
+            if self._counts["rejects"] <= _SHOWN:
                 log.warning("%s %d is skipped: %s", place, reject.offset + shift, reject.detail)
         self._counts += output.counts
         if self._counts["ratings"]:
@@ -203,6 +220,8 @@ class Scan:
     def _is_result(self, event: Event) -> bool:
         """What is said about the reading of a file goes to the log instead."""
         if self._stream and isinstance(event, NoticeEvent) and event.kind in _ABOUT_THE_INPUT:
-            log.log(_ABOUT_THE_INPUT[event.kind], "%s%s", f"{event.key}: " if event.key else "", event.message)
+            self._notices[event.kind] += 1
+            if self._notices[event.kind] <= _SHOWN or event.kind not in _OF_MORE_KEYS:
+                log.log(_ABOUT_THE_INPUT[event.kind], "%s%s", f"{event.key}: " if event.key else "", event.message)
             return False
         return True

@@ -12,13 +12,15 @@ from stream_outliers.formats.decoder import quoted
 from stream_outliers.formats.numbers import count_marks, read_numbers, read_plain
 from stream_outliers.formats.settings import InputSettings, Limits
 from stream_outliers.formats.tables import Piece
-from stream_outliers.formats.time_columns import is_temporal, patterns_that_fit, read_times
+from stream_outliers.formats.time_columns import is_temporal, patterns_that_fit, read_clock, read_times
 from stream_outliers.formats.times import CERTAIN_TIME_NAMES, EARLIEST_EPOCH, TIME_NAMES
 
 _SAMPLE_CELLS = 200_000
+_DAY = 86_400
 _SERIAL_DAYS = (25_569, 60_000)  # 1970 to 2064, as spreadsheets count
 _NUMERIC_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
 _ROW_NUMBER = re.compile(r"unnamed: 0|__index_level_0__|index|idx|id|row|#|no\.?", re.IGNORECASE)
+_NAMED_FOR_A_TIME = re.compile(r".*(time|stamp|date|epoch|[_ ](at|ts))([_ ]?(s|ms|us|ns|utc))?", re.IGNORECASE)
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Columns:
     features: list[str] = field(default_factory=list)
     time: str | None = None
     time_format: str | None = None
+    clock: str | None = None  # the time of day, where `time` holds only dates
     left_out: dict[str, str] = field(default_factory=dict)
     unseen: set[str] = field(default_factory=set)
 
@@ -103,8 +106,8 @@ def _why_not_a_feature(name: str, column: pa.ChunkedArray, decimal: str, *, as_t
     else:
         return "times" if is_temporal(column) else f"of type {kind}"
     if _ROW_NUMBER.fullmatch(name) and len(numbers) > 2:
-        steps = np.diff(numbers)
-        if (steps == 1).all() or name.lower() in ("unnamed: 0", "__index_level_0__"):
+        steps = np.diff(np.nan_to_num(numbers, posinf=0, neginf=0))
+        if ((steps > 0) & (steps % 1 == 0)).all() or name.lower() in ("unnamed: 0", "__index_level_0__"):
             return "row numbers"
     return None
 
@@ -116,8 +119,9 @@ def _choose_time(file: str, table: pa.Table, columns: Columns, settings: InputSe
         free = [*columns.features, *(name for name, reason in columns.left_out.items() if reason != "ignored")]
         named = [name for wanted in TIME_NAMES for name in free if name.lower() == wanted]
         candidates = [*named, *(name for name in free if columns.left_out.get(name) in ("text", "times"))]
-        if (first := table.column_names[0]) in columns.features and _counts_epoch_time(table[first], columns.decimal):
-            candidates.append(first)
+        first = table.column_names[0]
+        hinted = [name for name in columns.features if name == first or _NAMED_FOR_A_TIME.fullmatch(name)]
+        candidates += [name for name in hinted if _counts_epoch_time(table[name], columns.decimal)]
     for name in candidates:
         column, pattern = table[name], settings.time_format
         if column.type == pa.string():
@@ -137,7 +141,25 @@ def _choose_time(file: str, table: pa.Table, columns: Columns, settings: InputSe
                 columns.left_out[name] = "a spreadsheet's day numbers, which need a date format; or seconds, for --time"
             else:
                 columns.time, columns.time_format = name, pattern
+                if not (known % _DAY).any():
+                    _choose_clock(table, columns, table.column_names.index(name))
             return
+    for name in candidates:
+        if name.lower() in TIME_NAMES and columns.left_out.get(name) == "text":
+            if settings.time_format:
+                example = quoted(table[name].drop_null()[0].as_py())
+                raise UserError(f"{file}: {example} in {quoted(name)} is not of the form {settings.time_format}")
+            columns.left_out[name] = "text; --time-format reads it as times"
+
+
+def _choose_clock(table: pa.Table, columns: Columns, dates: int) -> None:
+    """Loggers often write the time of day in the column after the date."""
+    for name in table.column_names[dates + 1 : dates + 2]:
+        if columns.left_out.get(name, "").startswith(("text", "of type time")):
+            seconds, wrong = read_clock(table[name][:1000])
+            if np.isfinite(seconds).sum() > wrong.sum():
+                columns.clock = name
+                del columns.left_out[name]
 
 
 def time_pattern(file: str, name: str, column: pa.ChunkedArray, decimal: str) -> str | None:

@@ -1,9 +1,11 @@
 """Any file that `scan` and `send` take, as records. Its kind is told from its first bytes and its name."""
 
+import logging
 import re
 from collections.abc import Iterator
 from typing import cast
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -15,16 +17,22 @@ from stream_outliers.formats.decoder import quoted
 from stream_outliers.formats.json_vectors import JsonDecoder
 from stream_outliers.formats.messages import Messages
 from stream_outliers.formats.npy import read_npy
-from stream_outliers.formats.parquet import read_parquet
+from stream_outliers.formats.parquet import read_parquet, spread_lists
 from stream_outliers.formats.settings import InputSettings, Limits
 from stream_outliers.formats.source import Source
 from stream_outliers.formats.table_vectors import TableVectors
 from stream_outliers.formats.tables import Piece, read_csv
 
+log = logging.getLogger(__name__)
+
 _OPEN_DOCUMENT = re.compile(rb"\s*[\[{] *\n\s*[\[{\"]")
 _FOREIGN = {
     b"PK\x03\x04": "a zip file or a spreadsheet; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
+    b"BZh91AY&SY": "packed with bzip2; pipe it through `bzcat`, and give `-` as the file",
+    b"\xfd7zXZ\0": "packed with xz; pipe it through `xzcat`, and give `-` as the file",
+    b"\x28\xb5\x2f\xfd": "packed with zstd; pipe it through `zstdcat`, and give `-` as the file",
+    b"ARROW1\0\0": "an Arrow or Feather file; save it as Parquet",
     b"\xff\xfe": "UTF-16 text; save it as UTF-8",
     b"\xfe\xff": "UTF-16 text; save it as UTF-8",
 }
@@ -58,7 +66,7 @@ class FileReader:
             own = self._decoder.read_file(source)
             return self._lines(source) if own is None else self._numbered(own)
         pieces = self._pieces(source)
-        return self._lines(source) if pieces is None else self._numbered(self._table(source, pieces))
+        return self._vector_lines(source) if pieces is None else self._numbered(self._table(source, pieces))
 
     def _numbered(self, batches: Iterator[Produced]) -> Iterator[Produced]:
         """Offsets go on from those of the file before."""
@@ -74,7 +82,7 @@ class FileReader:
     def _pieces(self, source: Source) -> Iterator[Piece] | None:
         """The file as a table, or None if each of its lines is a message."""
         if source.head.startswith(b"PAR1"):
-            return read_parquet(source)
+            return spread_lists(source.name, read_parquet(source), self._settings.ignore, self._limits.features)
         if source.head.startswith(b"\x93NUMPY"):
             return read_npy(source, self._limits.features + len(self._settings.ignore) + 1)
         name = source.name.lower().removesuffix(".gz")
@@ -91,9 +99,20 @@ class FileReader:
         for records in table:
             yield Produced([records])
 
-    def _lines(self, source: Source) -> Iterator[Produced]:
+    def _vector_lines(self, source: Source) -> Iterator[Produced]:
+        """Any line may lack any field, so a mistyped name shows only at the end."""
+        untimed, rows = bool(self._settings.time_field), 0
+        for produced in self._lines(source, self._must_ignore):
+            untimed = untimed and all(np.isnan(run.times).all() for run in produced.runs)
+            rows += sum(map(len, produced.runs))
+            yield produced
+        if untimed and rows:
+            raise UserError(f"{source.name} has no field {quoted(self._settings.time_field)} for input.time_field")
+
+    def _lines(self, source: Source, unmet: tuple[str, ...] = ()) -> Iterator[Produced]:
         most, labelled = self._limits.message_bytes, self._label is None
         for block in source.blocks(self._decoder.block_bytes):
+            unmet = tuple(name for name in unmet if name.isascii() and msgspec.json.encode(name) not in block)
             if self._offset == self.first_offset and _OPEN_DOCUMENT.match(block):
                 mend = "put one record on each line, as `jq -c '.[]'` does"
                 raise UserError(f"{source.name} is one JSON document spread over lines; {mend}")
@@ -112,5 +131,7 @@ class FileReader:
                 run.labels is not None and np.isfinite(run.labels).any() for run in produced.runs
             )
             yield produced
+        for name in unmet:
+            log.warning("%s has no field %s for --ignore", source.name, quoted(name))
         if not labelled:
             raise UserError(f"{source.name} has no field {quoted(self._label)} for --label")

@@ -18,7 +18,7 @@ from stream_outliers.formats.tables import WIDE_ROWS, Piece
 def read_npy(source: Source, most_columns: int) -> Iterator[Piece]:
     try:
         shape, by_column, dtype = _header(source.stream)
-        if dtype.hasobject or not 1 <= len(shape) <= (1 if dtype.names else 2) or min(shape) < 0:
+        if dtype.hasobject or dtype.kind == "c" or not 1 <= len(shape) <= (1 if dtype.names else 2) or min(shape) < 0:
             raise UserError(f"{source.name} holds {dtype} of shape {shape}; it must hold numbers, a vector in each row")
         rows, width = shape[0], shape[1] if shape[1:] else 1
         if not 0 < width <= most_columns:

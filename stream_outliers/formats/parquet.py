@@ -4,10 +4,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from stream_outliers.errors import UserError
+from stream_outliers.formats.decoder import quoted
 from stream_outliers.formats.source import Source
 from stream_outliers.formats.tables import WIDE_ROWS, Piece, distinct
 
@@ -33,11 +36,55 @@ def read_parquet(source: Source) -> Iterator[Piece]:
             ) from None
 
 
+def spread_lists(file: str, pieces: Iterator[Piece], ignore: tuple[str, ...], most: int) -> Iterator[Piece]:
+    """A column `v` whose cells are vectors, as embeddings are saved, becomes the columns `v[0]`, `v[1]` and so on."""
+    widths, row = None, 0
+    for piece in pieces:
+        table = piece.table
+        if widths is None:
+            widths = {
+                name: width for name in table.column_names if name not in ignore and (width := _width(table[name]))
+            }
+            if sum(widths.values()) > most:
+                raise UserError(f"{file} has vectors of {sum(widths.values())} numbers, over limits.features = {most}")
+        if widths:
+            names, columns = [], []
+            for name, column in zip(table.column_names, table.columns, strict=True):
+                names += [f"{name}[{index}]" for index in range(widths[name])] if name in widths else [name]
+                columns += list(_items(file, name, column, widths[name], row)) if name in widths else [column]
+            table = pa.table(columns, distinct(names))
+        row += len(table)
+        yield Piece(table)
+
+
+def _width(column: pa.ChunkedArray) -> int:
+    """The length of the column's lists, if they hold floats and are all alike; otherwise 0."""
+    lists = isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    if not lists or not pa.types.is_floating(column.type.value_type):
+        return 0
+    lengths = pc.list_value_length(column).drop_null().unique().to_pylist()
+    return lengths[0] if len(lengths) == 1 else 0
+
+
+def _items(file: str, name: str, column: pa.ChunkedArray, width: int, row: int) -> np.ndarray:
+    """One row for each place in the lists. A null list is all missing."""
+    lengths = np.asarray(pc.list_value_length(column).fill_null(width))
+    if len(wrong := np.flatnonzero(lengths != width)):
+        place = f"{file}, data row {row + wrong[0] + 1}, column {quoted(name)}"
+        raise UserError(f"{place}: {lengths[wrong[0]]} numbers, where the rows above have {width}")
+    items = np.full((width, len(column)), np.nan)
+    items.T[np.asarray(column.is_valid())] = np.asarray(pc.list_flatten(column)).reshape(-1, width)
+    return items
+
+
 def _blocks(parquet: pyarrow.parquet.ParquetFile) -> Iterator[list[pa.Array]]:
     schema, metadata = parquet.schema_arrow, parquet.metadata
     names = schema.names
-    rows = max(WIDE_ROWS, _BLOCK_CELLS // max(1, len(names)))
-    largest = max((metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups)), default=0)
+    groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+    # A list has a value for each of its items.
+    cells = sum(groups[0].column(leaf).num_values for leaf in range(metadata.num_columns)) if groups else 0
+    rows = max(WIDE_ROWS, _BLOCK_CELLS * groups[0].num_rows // cells) if cells else WIDE_ROWS
+    largest = max((group.total_byte_size for group in groups), default=0)
     at_once = 1 + _OPEN_BYTES // min(_OPEN_COLUMN_BYTES, 1 + largest // max(1, len(names)))
     if len(names) <= 2 * at_once or len(set(names)) < len(names):
         yield from (batch.columns for batch in parquet.iter_batches(rows, use_threads=False))

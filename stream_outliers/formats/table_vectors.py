@@ -1,6 +1,7 @@
 """The rows of a table as vectors. A cell that cannot be read stops the file, with its row, column and mend."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
@@ -17,9 +18,12 @@ from stream_outliers.formats.labels import read_label
 from stream_outliers.formats.numbers import read_numbers, read_plain
 from stream_outliers.formats.settings import InputSettings, Limits
 from stream_outliers.formats.tables import Piece, without_empty_rows
-from stream_outliers.formats.time_columns import read_times
+from stream_outliers.formats.time_columns import read_clock, read_times
 
 log = logging.getLogger(__name__)
+
+_FLOATS = (pa.float64(), pa.float32())
+_LIKE_A_LABEL = re.compile(r"labels?|(is_?)?(anomaly|outlier)|ground_?truth", re.IGNORECASE)
 
 
 class TableVectors:
@@ -42,7 +46,11 @@ class TableVectors:
         _tell(self._file, self._columns, self._named)
         for piece in self._pieces:
             if rows := len(piece.table):
-                yield self._records(piece.table)
+                records = self._records(piece.table)
+                steps = np.diff(records.times) if not self._row else np.zeros(0)
+                if (steps < 0).sum() > 2 * (steps > 0).sum() + 1:
+                    log.warning("%s runs from newest to oldest, and is judged in that order; reverse it", self._file)
+                yield records
                 self._row += rows
 
     def _records(self, table: pa.Table) -> Records:
@@ -53,6 +61,10 @@ class TableVectors:
         if columns.time is not None:
             records.times, wrong = read_times(table[columns.time], columns.time_format, columns.decimal)
             self._refuse(table, columns.time, wrong, "is not a time like those above it; mend it, or set --time-format")
+        if columns.clock is not None:
+            seconds, wrong = read_clock(table[columns.clock])
+            self._refuse(table, columns.clock, wrong, "is not a time of day; mend it, or --ignore the column")
+            records.times = records.times + seconds
         if (name := self._settings.group_by) is not None:
             keys = pc.utf8_trim_whitespace(self._text(table, name)).fill_null("")
             sizes = np.asarray(pc.binary_length(keys))
@@ -71,6 +83,12 @@ class TableVectors:
     def _values(self, table: pa.Table) -> Floats:
         features, decimal = self._columns.features, self._columns.decimal
         cells = table.select(features).columns
+        if not self._columns.unseen and pa.string() not in (types := [column.type for column in cells]):
+            floats = [
+                c if kind in _FLOATS else c.cast(pa.float64(), safe=False) for c, kind in zip(cells, types, strict=True)
+            ]
+            (batch,) = pa.table(floats, features).combine_chunks().to_batches()
+            return np.asarray(batch.to_tensor(null_to_nan=True), np.float64)
         by_column = np.empty((len(features), len(table)))
         texts = [i for i, column in enumerate(cells) if column.type == pa.string() and features[i] not in self._untidy]
         plain = read_plain(joined([cells[i] for i in texts]), decimal)
@@ -88,8 +106,7 @@ class TableVectors:
 
     def _column(self, table: pa.Table, name: str, cells: pa.ChunkedArray) -> Floats:
         if cells.type != pa.string():
-            exact = pa.types.is_float64(cells.type) or pa.types.is_float32(cells.type)
-            return np.asarray(cells if exact else cells.cast(pa.float64(), safe=False))
+            return np.asarray(cells if cells.type in _FLOATS else cells.cast(pa.float64(), safe=False))
         if name not in self._untidy and (plain := read_plain(cells, self._columns.decimal)) is not None:
             return plain
         self._untidy.add(name)
@@ -137,9 +154,14 @@ def _tell(file: str, columns: Columns, named: bool) -> None:
     by_reason = defaultdict(list)
     for name, reason in columns.left_out.items():
         by_reason[reason].append(name)
-    parts = [f"{len(columns.features) - len(columns.unseen)} features"]
-    parts += [f"{len(columns.unseen)} columns empty so far"] if columns.unseen else []
+    count = len(columns.features) - len(columns.unseen)
+    parts = [f"{count} feature{'s' * (count != 1)}"]
+    parts += [f"{len(columns.unseen)} more empty so far"] if columns.unseen else []
     parts += [] if named else ["no header, so columns are numbered from 0"]
-    parts += [] if columns.time is None else [f"times from {columns.time}"]
+    parts += [] if columns.time is None else [f"times from {' and '.join(filter(None, [columns.time, columns.clock]))}"]
     parts += [f"left out {', '.join(names)} ({reason})" for reason, names in by_reason.items()]
     log.info("%s: %s", file, "; ".join(parts))
+    for name in filter(_LIKE_A_LABEL.fullmatch, columns.features):
+        log.warning(
+            "%s: %s is read as a feature; if it is the truth, give it to --label or --ignore", file, quoted(name)
+        )

@@ -103,8 +103,9 @@ def _parse(block: bytes, layout: Layout, names: list[str], file: str, line: int,
         return "skip"
 
     try:
-        block.decode()
-        return pyarrow.csv.read_csv(
+        if not block.isascii():
+            block.decode()
+        table = pyarrow.csv.read_csv(
             pa.BufferReader(block),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
             pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=misfit),
@@ -124,6 +125,21 @@ def _parse(block: bytes, layout: Layout, names: list[str], file: str, line: int,
         line += block.count(b"\n", 0, max(0, (b"\n" + block + b"\n").find(f"\n{row.text}\n".encode())))
         cells = f"{row.actual_columns} cells where the table has {row.expected_columns}"
         raise UserError(f"{file}, line {line}: {cells}; mend or remove it: {quoted(row.text)}") from None
+    if b'"' in block and len(table) < block.count(b"\n") + (not block.endswith(b"\n")):
+        _refuse_open_quote(block, layout.delimiter, file, line)
+    return table
+
+
+def _refuse_open_quote(block: bytes, delimiter: str, file: str, line: int) -> None:
+    """Arrow takes all the rows after such a quote for part of its cell, and says nothing."""
+    mark = re.escape(delimiter)
+    within_a_cell, on_one_line = rf'(?<=[^{mark}\n])"', r'"(?:[^"\n]++|"")*+"'
+    whole_cell = rf'"(?:[^"]++|"")*+"(?= *(?:[{mark}\n]|\Z))'
+    sound = re.match(rf'(?:[^"]++|{within_a_cell}|{on_one_line}|{whole_cell})*+'.encode(), block)
+    if sound and sound.end() < len(block):
+        line += block.count(b"\n", 0, sound.end())
+        cell = block[sound.end() :].partition(b"\n")[0].decode()
+        raise UserError(f"{file}, line {line}: a quote is never closed; mend or remove it: {quoted(cell)}")
 
 
 def without_empty_rows(table: pa.Table) -> pa.Table:

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stream_outliers.features.records import Floats
 from stream_outliers.formats.decoder import Refusal
@@ -15,6 +16,7 @@ _DAYS = (
     *("%Y-%m-%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
 )
 _HOURS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_CLOCK = r"(?i)^(?P<h>[01]?\d|2[0-4]):(?P<m>[0-5]\d)(?::(?P<s>[0-6]\d(?:\.\d+)?))?(?: ?(?P<half>[ap])m)?$"
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -29,6 +31,18 @@ def read_times(column: pa.ChunkedArray, pattern: str | None, decimal: str) -> tu
     else:
         numbers, wrong = _from_typed(column), np.zeros(len(column), bool)
     return from_epoch(numbers), wrong | ~(np.isnan(numbers) | is_epoch(numbers))
+
+
+def read_clock(column: pa.ChunkedArray) -> tuple[Floats, np.ndarray]:
+    """Seconds since midnight, NaN where missing, and a mask of the cells that are not a time of day."""
+    cells = tidy(column.cast(pa.string()))
+    found = pc.extract_regex(cells, _CLOCK)
+    hours, minutes, seconds = (
+        np.asarray(pc.utf8_lpad(pc.struct_field(found, part), 1, "0").cast(pa.float64())) for part in "hms"
+    )
+    half = np.asarray(pc.utf8_lower(pc.struct_field(found, "half")).fill_null(""))
+    hours = np.where(half == "", hours, hours % 12 + 12 * (half == "p"))
+    return 3600 * hours + 60 * minutes + seconds, np.isnan(hours) & np.asarray(cells.is_valid())
 
 
 def patterns_that_fit(column: pa.ChunkedArray) -> list[str | None]:

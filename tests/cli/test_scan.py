@@ -109,6 +109,18 @@ def test_a_short_file_is_judged_as_one_batch_or_refused():
     assert "too few rows" in scan("tiny.csv", code=1)[1]
 
 
+def test_many_short_keys_make_a_short_message():
+    table(100).assign(host=np.arange(100) // 2).to_csv("f.csv", index=False)
+    errors = scan("f.csv", "--group-by", "host", code=1)[1]
+    assert len(errors.splitlines()) < 15 and "and 40 more keys" in errors and "shared among 50 keys" in errors
+
+
+def test_a_cold_model_and_a_mistyped_field_get_a_warning():
+    table(30).to_json("f.jsonl", orient="records", lines=True)
+    errors = scan("f.jsonl", "--ignore", "zz", "--ignore", "y", "--save-model", "model")[1]
+    assert "no field 'zz' for --ignore" in errors and "'y' for" not in errors and "not finished its warm-up" in errors
+
+
 def test_bad_lines_are_named_and_skipped():
     Path("f.jsonl").write_bytes(b"\n".join([*objects(vectors(300)), b"", b"oops"]))
     assert "f.jsonl, line 302 is skipped: not JSON" in scan("f.jsonl")[1]

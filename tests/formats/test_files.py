@@ -1,6 +1,8 @@
+import bz2
 import gzip
 import io
 import logging
+import lzma
 
 import numpy as np
 import pyarrow as pa
@@ -84,13 +86,13 @@ def test_tables_with_no_header(read):
 def test_it_says_what_it_left_out(read, caplog):
     with caplog.at_level(logging.INFO, "stream_outliers"):
         read(CLEAN, ignore=["b"])
-    assert "1 features; times from time; left out b (ignored); left out host (text)" in caplog.text
+    assert "1 feature; times from time; left out b (ignored); left out host (text)" in caplog.text
 
 
-def parquet():
-    columns = {"when": pa.array(TIMES, pa.timestamp("s")), "host": pa.array(list("xyx")).dictionary_encode()}
+def parquet(columns=None):
+    usual = {"when": pa.array(TIMES, pa.timestamp("s")), "host": pa.array(list("xyx")).dictionary_encode()}
     file = io.BytesIO()
-    pyarrow.parquet.write_table(pa.table(columns | {"a": [1234.5, None, 7], "b": [-2, 0.25, 3]}), file)
+    pyarrow.parquet.write_table(pa.table(columns or usual | {"a": [1234.5, None, 7], "b": [-2, 0.25, 3]}), file)
     return file.getvalue()
 
 
@@ -128,6 +130,10 @@ def test_a_parquet_file_too_wide_to_open_at_once(read, monkeypatch):
         ('[\n  {"a": 1}\n]', "put one record on each line"),
         (b"PK\x03\x04", "save it as CSV"),
         (gzip.compress(CLEAN.encode())[:-9], "incomplete gzip"),
+        (bz2.compress(CLEAN.encode()), "bzcat"),
+        (lzma.compress(CLEAN.encode()), "xzcat"),
+        (pa.compress(CLEAN.encode(), "zstd", asbytes=True), "zstdcat"),
+        (npy(np.ones((3, 2), complex)), "holds complex128"),
         (parquet()[:-9], "incomplete Parquet"),
         (npy(np.ones((3, 2)))[:-9], "incomplete .npy"),
         (npy(np.ones((2, 2, 2))), "a vector in each row"),
@@ -178,3 +184,66 @@ def test_a_damaged_file_is_read_or_cleanly_refused(read, sample, share, cut, jun
         assert "f.csv" in str(error)
     else:
         assert all(len(run.values) == len(run) for run in runs)
+
+
+@pytest.mark.parametrize("rows", [[60], [60, 80], [99]])
+def test_an_open_quote_never_swallows_the_rows_below_it(read, rows):
+    notes = ['"open' if row in rows else "plain" for row in range(100)]
+    with pytest.raises(UserError, match=f"line {rows[0] + 2}: a quote is never closed"):
+        read("a,note\n" + "".join(f"{row},{note}\n" for row, note in enumerate(notes)) + "7,last")
+
+
+def test_quotes_that_are_only_text(read):
+    (run,) = read('a,note\n1,5" disk\n\n2,"two\n3,""lines"""\n4,"so" it is\n')
+    assert run.values.tolist() == [[1], [2], [4]]
+
+
+@pytest.mark.parametrize("clock", [("10:00", "11:00", "12:00"), ("10:00:00 AM", "11:00:00.0 am", "12:00 PM")])
+def test_a_date_and_a_time_of_day_in_two_columns(read, clock):
+    text = "Date;Time;a;b\n13/03/2024;{};1234.5;-2\n13/03/2024;{};;0.25\n14/03/2024;{};7;3\n"
+    assert_clean(read(text.format(*clock)))
+    with pytest.raises(UserError, match="data row 3, column 'Time': 'noon' is not a time of day"):
+        read(text.format(*clock[:2], "noon"))
+
+
+def test_rising_ids_and_epoch_times_are_not_features(read):
+    assert_clean(read("id,a,b,created_at\n4,1234.5,-2,{}\n9,,0.25,{}\n11,7,3,{}\n".format(*TIMES)))
+    (run,) = read("id,bytes,cpu_time\n4,{},1\n3,{},2\n11,{},3\n".format(*TIMES))
+    assert run.names == ("id", "bytes", "cpu_time")
+
+
+def test_options_that_do_not_fit_the_file_are_named(read):
+    with pytest.raises(UserError, match="'2024-03-13 10:00:00' in 'time' is not of the form %d/%m/%Y"):
+        read(CLEAN, time_format="%d/%m/%Y")
+    with pytest.raises(UserError, match="no field 'tmie'"):
+        read('{"time": 1, "a": 2}\n', "f.jsonl", time_field="tmie")
+
+
+def test_likely_mistakes_get_a_warning(read, caplog):
+    with caplog.at_level(logging.WARNING, "stream_outliers"):
+        read(CLEAN)
+        read("a,label\n1,0\n", label="label")
+        assert not caplog.text
+        read("time,a,label\n" + "".join(reversed(ROWS.replace("x,", "").replace("y,", "").splitlines(True))))
+    assert "'label' is read as a feature" in caplog.text and "from newest to oldest" in caplog.text
+
+
+def test_parquet_columns_of_every_numeric_type_keep_their_values(read):
+    columns = {"i": pa.array([2**24 + 1, None], "int32"), "f": pa.array([0.5, None], "float32"), "b": [True, None]}
+    (run,) = read(parquet(columns), "f")
+    np.testing.assert_array_equal(run.values, [[2**24 + 1, 0.5, 1], [np.nan] * 3])
+
+
+@pytest.mark.parametrize("kind", [pa.list_(pa.float32()), pa.large_list(pa.float64()), pa.list_(pa.float64(), 2)])
+def test_a_parquet_column_of_vectors(read, kind):
+    vectors = pa.array([[1234.5, -2], [None, 0.25], [7, 3]], kind)
+    file = parquet({"ts": TIMES, "v": vectors, "ragged": [[1.0], [], []], "other": vectors})
+    assert_clean(read(file, "f", ignore=["other"]), ("v[0]", "v[1]"))
+
+
+def test_a_parquet_vector_may_be_missing_but_not_of_another_length(read, monkeypatch):
+    monkeypatch.setattr("stream_outliers.formats.parquet._BLOCK_CELLS", 1)
+    (run,) = read(parquet({"v": [[1.0, 2.0], None, [3.0, 4.0]]}), "f")
+    np.testing.assert_array_equal(run.values, [[1, 2], [np.nan] * 2, [3, 4]])
+    with pytest.raises(UserError, match="data row 301, column 'v': 1 numbers, where the rows above have 2"):
+        read(parquet({"v": [[1.0, 2.0]] * 300 + [[1.0]]}), "f")
