@@ -1,5 +1,6 @@
 """Flow records to one vector a window, and a flagged window back to the addresses and ports behind it."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -32,6 +33,7 @@ class _State(msgspec.Struct):
     windows: WindowState | None = None
     tallies: dict[int, Tally] = {}
     starts: np.ndarray = msgspec.field(default_factory=lambda: np.full(_NEIGHBOURS - 1, np.nan))
+    first_whole: int = 2**62  # the window of the earliest end; those before it hold only the beginnings of long flows
     gauge: Gauge = msgspec.field(default_factory=Gauge)
     habits: Habits = msgspec.field(default_factory=Habits)
 
@@ -74,7 +76,8 @@ class FlowVectors(Stage):
             "ports": [value for value in values if isinstance(value, int)],
             "signals": msgspec.to_builtins(signals),
         }
-        return Explanation([suspect.contribution(settings) for suspect in suspects] or signals, details)
+        subjects = tuple(dict.fromkeys(str(each.value(settings)) for each in suspects if each.observed > each.usual))
+        return Explanation([suspect.contribution(settings) for suspect in suspects] or signals, details, subjects)
 
     def _placed(self, records: Records) -> Records:
         """Each record at the moment of its flow that is nearest to the latest start among the records just before it.
@@ -117,12 +120,14 @@ class FlowVectors(Stage):
             (step.window, step.window + 1) if isinstance(step, Closed) else (step.first, step.first + step.count)
         )
         over = {window: tallies.pop(window) for window in sorted(tallies) if not 0 <= window - stop < 4 * REACH}
+        if (first := max(first, self._state.first_whole)) >= stop:
+            return []
         over = {window: tally for window, tally in over.items() if first <= window < stop}
         if isinstance(step, Closed):
             return list(over.items()) if step.whole else []
-        produced.counts["empty_windows"] += step.count - len(over)
+        produced.counts["empty_windows"] += stop - first - len(over)
         scored = range(first, min(stop, first + EMPTY_SCORED - step.before))
-        if step.before <= EMPTY_SCORED < step.before + step.count:
+        if step.before <= EMPTY_SCORED < step.before + stop - first:
             message = f"no flow for over {EMPTY_SCORED * self._seconds:g} seconds; scoring goes on with the next one"
             produced.notes.append(note(step.at, "starved", message))
         return sorted(({window: Tally() for window in scored} | over).items())
@@ -132,6 +137,7 @@ class FlowVectors(Stage):
         words, amounts, origins = _one_way(rows.table, self._state.settings)
         ends, own_window = rows.table["end"].to_numpy()[origins] / self._seconds, rows.windows[origins]
         last = np.minimum(np.floor(ends).astype(np.int64), own_window + REACH)
+        self._state.first_whole = min(self._state.first_whole, math.floor(ends.min()))
         lengths = rows.table["seconds"].to_numpy()[origins] / self._seconds
         starts = ends - lengths
         lengths = ends - starts  # as rounded, so that the parts add up

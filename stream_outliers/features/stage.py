@@ -10,10 +10,14 @@ from stream_outliers.features.records import Produced, Records
 
 
 class Explanation(msgspec.Struct, frozen=True):
-    """The features at fault. An episode carries the `details` of its peak, which must be plain JSON values."""
+    """The features at fault. An episode carries the `details` of its peak, which must be plain JSON values.
+
+    `subjects` are the addresses or the like behind it, the chief first. New ones make a new incident.
+    """
 
     features: list[Contribution]
     details: dict[str, object] | None = None
+    subjects: tuple[str, ...] | None = None
 
 
 class Stage(ABC):

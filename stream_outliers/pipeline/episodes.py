@@ -22,6 +22,8 @@ from stream_outliers.pipeline.settings import EpisodeSettings
 
 _EXPLAIN_EVERY = 32  # after that many flags, as explanations cost far more than flags
 _FEATURES_KEPT, _FEATURES_SHOWN = 50, 10
+_CHIEF_SUBJECTS, _SUBJECTS_KEPT = 2, 64
+_LEAP = 1.5  # times the score of the flag before
 _LARGE_SCORE = 20.0  # a larger one adds no more evidence, so that one wild row never pages
 _SIZE_POWER = 1.6
 # The mean of min(score, _LARGE_SCORE) ** _SIZE_POWER if false scores pass s with probability s ** -2.
@@ -94,6 +96,9 @@ class EpisodeState(msgspec.Struct):
     suspect: Episode | None = None  # flags that have not yet passed the bar
     open: Episode | None = None
     holding: bool = False  # the evidence has stayed high since the open episode's last flag
+    subjects: tuple[str, ...] | None = None  # of the open episode, and of those that it superseded
+    newcomers: tuple[str, ...] = ()  # subjects of the last flag that may be behind another incident
+    last_score: float = 0.0
 
 
 class Episodes:
@@ -158,15 +163,38 @@ class Episodes:
         bar = self._settings.evidence + math.log(max(10.0, self._rate * row))
         state.evidence = min(max(carried + weight * size, 0.0), bar)
         state.holding = state.evidence >= (bar / 2 if state.holding else bar)
-        cluster = state.suspect or (state.open if state.holding else None) or Episode(row, time)
-        cluster.add(row, time, score, lambda: explain(index))
-        state.suspect = None if state.holding else cluster
-        if state.holding and state.open is None:
-            state.open = cluster
-            return [Change(index, "open", copy.deepcopy(cluster))]
-        if state.holding and state.open is not None and cluster is not state.open:
-            state.open.absorb(cluster)
-        return []
+        return self._gather(index, row, time, score, lambda: explain(index))
+
+    def _gather(
+        self, index: int, row: int, time: float, score: float, explain: Callable[[], Explanation]
+    ) -> list[Change]:
+        """The flag joins the open episode, opens one, or waits in the suspect for the next flag to tell."""
+        state = self.state
+        another = state.subjects is not None and self._is_another(explain().subjects or (), score)
+        if state.open and state.suspect and state.holding and not another:
+            state.open.absorb(state.suspect)
+            state.suspect = None
+        joins = state.holding and (another or not state.newcomers)
+        cluster = state.suspect or (state.open if joins and not another else None) or Episode(row, time)
+        cluster.add(row, time, score, explain)
+        state.suspect, state.last_score = None if joins else cluster, score
+        if not joins or cluster is state.open:
+            return []
+        ended = [Change(index, "closed", state.open, "superseded")] if state.open else []
+        state.open, state.newcomers = cluster, ()
+        if (subjects := explain().subjects) is not None:
+            state.subjects = (*(state.subjects or ()), *subjects)[-_SUBJECTS_KEPT:]
+        return [*ended, Change(index, "open", copy.deepcopy(cluster))]
+
+    def _is_another(self, subjects: tuple[str, ...], score: float) -> bool:
+        """Whether two flags running have had the same new subject. A scanner's next victim is no new incident, so
+        beside a known subject the score must leap too.
+        """
+        state, chief = self.state, subjects[:_CHIEF_SUBJECTS]
+        new = tuple(subject for subject in chief if subject not in (state.subjects or ()))
+        again = not set(new).isdisjoint(state.newcomers)
+        state.newcomers = new if again or new == chief or score > _LEAP * state.last_score else ()
+        return again
 
     def _close_if_quiet(self, first_row: int, times: Floats, start: int, stop: int) -> list[Change]:
         episode, least = self.state.open, self._settings.quiet_rows
