@@ -163,6 +163,7 @@ class Scan:
             "refused_samples": "over limits.features",
             "late_records": "too late for their window",
             "wild_records": "with a time far from the rest",
+            "late_flow_bytes": "bytes of long flows too late for their window",
             "vectors": "windows"
             if counts["flows"] or counts["samples"]
             else "looks at users"
