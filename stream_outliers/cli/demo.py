@@ -111,7 +111,9 @@ class Audience(Monitor):
         if not len(self._truth):
             return f"incidents injected: {self._injected}; episodes opened: {self.counts.get('episodes', 0):.0f}"
         caught = f"caught {self._caught:,} of the {self._anomalous:,} labelled anomalies since the warm-up"
-        return f"{self._seen:,} rows: {caught}, and flagged {self._flagged - self._caught:,} other rows"
+        recall, precision = self._caught / max(self._anomalous, 1), self._caught / max(self._flagged, 1)
+        others = f"flagged {self._flagged - self._caught:,} other rows"
+        return f"{self._seen:,} rows: {caught} (recall {recall:.0%}), and {others} (precision {precision:.0%})"
 
 
 def _paced(

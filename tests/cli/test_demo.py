@@ -18,13 +18,13 @@ DEMO = [str(Path(sys.executable).with_name("stream-outliers")), "demo", "--liste
 
 
 def assert_tally(errors):
-    """The last tally is what a bare detector finds in that many rows. Returns the rows."""
+    """The last tally is what a bare detector finds in that many rows. Returns the rows, recall and precision."""
     found = re.findall(r"([\d,]+) rows: caught ([\d,]+) of .* flagged ([\d,]+) other", errors)[-1]
     rows, hits, others = (int(number.replace(",", "")) for number in found)
     data = np.resize(np.loadtxt(Shuttle().path, delimiter=",", skiprows=1), (rows, 10))
-    truth = data[Detector().process(data[:, :-1]).outlier, -1]
+    truth = data[Detector(false_alarm_rate=0.07).process(data[:, :-1]).outlier, -1]
     assert (hits, others) == (truth.sum(), (truth == 0).sum())
-    return rows
+    return rows, hits / data[256:, -1].sum(), hits / max(hits + others, 1)
 
 
 def test_it_serves_and_shows_what_it_catches_until_stopped():
@@ -47,7 +47,8 @@ def test_it_goes_through_kafka(broker):  # noqa: F811
     arguments = ["--brokers", broker.address, "--rate", "5000", "--rows", "3000"]
     done = subprocess.run([*DEMO, *arguments], capture_output=True, text=True, timeout=100)
     assert done.returncode == 0, done.stderr
-    assert assert_tally(done.stderr) == 3000
+    rows, recall, precision = assert_tally(done.stderr)
+    assert rows == 3000 and min(recall, precision) > 0.5
     assert json.loads(done.stdout.splitlines()[0])["id"].startswith("demo-")
 
 
