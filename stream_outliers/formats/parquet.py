@@ -16,7 +16,7 @@ from stream_outliers.formats.tables import WIDE_ROWS, Piece, distinct
 
 _BLOCK_CELLS = 2**19
 # A column that is being read holds a page and a dictionary, of up to 1 MiB each as a rule.
-_OPEN_COLUMN_BYTES, _OPEN_BYTES = 2**21, 2**26
+_OPEN_COLUMN_BYTES, _OPEN_BYTES = 2**21, 2**27
 
 
 def read_parquet(source: Source) -> Iterator[Piece]:
@@ -86,19 +86,20 @@ def _blocks(parquet: pyarrow.parquet.ParquetFile) -> Iterator[list[pa.Array]]:
     rows = max(WIDE_ROWS, _BLOCK_CELLS * groups[0].num_rows // cells) if cells else WIDE_ROWS
     largest = max((group.total_byte_size for group in groups), default=0)
     at_once = 1 + _OPEN_BYTES // min(_OPEN_COLUMN_BYTES, 1 + largest // max(1, len(names)))
-    if len(names) <= 2 * at_once or len(set(names)) < len(names):
+    if len(names) <= at_once or len(set(names)) < len(names):
         yield from (batch.columns for batch in parquet.iter_batches(rows, use_threads=False))
         return
-    # Too many columns to have open together: copy a few at a time to temporary files, and read those side by side.
+    # Too many columns to have open together: all but the first few go to temporary files, to be read beside them.
     for group in range(metadata.num_row_groups):
         with ExitStack() as stack:
             copies = []
-            for start in range(0, len(names), at_once):
+            for start in range(at_once, len(names), at_once):
                 copy, some = stack.enter_context(tempfile.TemporaryFile()), names[start : start + at_once]
                 with pa.ipc.new_stream(copy, pa.schema(map(schema.field, some))) as writer:
                     for batch in parquet.iter_batches(rows, [group], some, use_threads=False):
                         writer.write(batch)
                 copy.seek(0)
                 copies.append(pa.ipc.open_stream(copy))
-            for batches in zip(*copies, strict=True):
+            first = parquet.iter_batches(rows, [group], names[:at_once], use_threads=False)
+            for batches in zip(first, *copies, strict=True):
                 yield [column for batch in batches for column in batch.columns]
