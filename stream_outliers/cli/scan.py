@@ -125,14 +125,14 @@ class Scan:
             for batch, produced in enumerate(reader.read(source)):
                 if batch == 0 and produced.runs:
                     self._compare_columns(source.name, set(produced.runs[0].names or ()))
-                produced = self.order.hold(produced) if self.order else produced
+                produced = produced if self.order is None else self.order.hold(produced)
                 self._take(self._last.feed_records(produced), f"{source.name}, line", 1 - reader.first_offset)
                 advance(source.progress(), self._counts["vectors"])
 
     def finish(self) -> None:
         if self._stream:
-            for produced in self.order.release() if self.order else ():
-                self._take(self._stream[1].feed_records(produced), "record", 1)
+            if self.order:
+                self._score_held(self.order, self._stream[1])
             self._take(self._stream[1].finish(), "line", 1)
         counts = self._counts
         for kind, words in _OF_MORE_KEYS.items():
@@ -178,6 +178,7 @@ class Scan:
             "rejects": "skipped",
         }
         shown = {name: counts[name] for name in parts if counts[name] or name in ("outliers", "episodes")}
+        parts["episodes"] = "episode" if counts["episodes"] == 1 else "episodes"
         log.info(", ".join(f"{count:,} {parts[name]}" for name, count in shown.items()), extra={"fields": shown})
         if self._grades:
             log.info(self._grades.describe(), extra={"fields": self._grades.figures()})
@@ -196,6 +197,12 @@ class Scan:
             names, grades = [Path(file).name for file in files], self._grades.figures() if self._grades else {}
             path.write_text(self.report.html(names, self._last.statuses(), self._counts, grades), "utf-8", "replace")
             log.info("wrote the report to %s", path)
+
+    def _score_held(self, order: FlowOrder, pipeline: Pipeline) -> None:
+        with self._display.progress("scoring") as advance:
+            for produced in order.release():
+                self._take(pipeline.feed_records(produced), "record", 1)
+                advance(self._counts["flows"] / len(order), self._counts["vectors"])
 
     def _compare_columns(self, file: str, names: set[str]) -> None:
         if self._columns is not None and names != self._columns:

@@ -19,7 +19,7 @@ from stream_outliers.formats.messages import Messages
 from stream_outliers.formats.npy import read_npy
 from stream_outliers.formats.parquet import read_parquet, spread_lists
 from stream_outliers.formats.settings import InputSettings, Limits
-from stream_outliers.formats.source import Source
+from stream_outliers.formats.source import Source, count_lines
 from stream_outliers.formats.table_vectors import TableVectors
 from stream_outliers.formats.tables import Piece, read_csv
 
@@ -117,7 +117,7 @@ class FileReader:
                 mend = "put one record on each line, as `jq -c '.[]'` does"
                 raise UserError(f"{source.name} is one JSON document spread over lines; {mend}")
             if len(block) <= most and (quick := self._decoder.decode_lines(block, self._offset)):
-                self._offset += block.count(b"\n", 0, -1) + 1
+                self._offset += count_lines(block)
                 yield quick
                 continue
             lines = list(map(bytes.strip, block.removesuffix(b"\n").split(b"\n")))

@@ -51,6 +51,9 @@ class FlowOrder:
         self._samples: list[Floats] = []
         self._latest_start, self._disordered, self._count, self._wild = -np.inf, False, 0, 0
 
+    def __len__(self) -> int:
+        return self._count
+
     def hold(self, produced: Produced) -> Produced:
         """Returns what is left: rejects and notes."""
         for records in produced.runs:

@@ -21,7 +21,7 @@ from stream_outliers.formats.flow_protobuf import ProtobufFlows, framed_messages
 from stream_outliers.formats.flow_table import FlowTable, wanted_fields
 from stream_outliers.formats.messages import Messages
 from stream_outliers.formats.settings import InputSettings, Limits
-from stream_outliers.formats.source import Source
+from stream_outliers.formats.source import Source, count_lines
 
 Scalar = int | float | str | None
 
@@ -68,7 +68,7 @@ class FlowDecoder(Decoder):
             flows = self._flat.decode_lines(block)
         except (ValueError, RecursionError):
             return None
-        if len(flows) != block.count(b"\n", 0, -1) + 1:
+        if len(flows) != count_lines(block):
             return None
         return self._records(flows, first_offset + np.arange(len(flows)), np.ones(len(flows), np.int64), Produced())
 

@@ -14,6 +14,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from stream_outliers.errors import UserError
 
 BLOCK_BYTES = 2**21
@@ -73,7 +75,7 @@ class Source:
                 continue
             # A carriage return at the very end may be half of a pair.
             if end := max(pending.rfind(b"\n"), pending.rfind(b"\r", 0, -1)) + 1:
-                yield _lines(bytes(pending[:end]), first)
+                yield _lines(bytes(memoryview(pending)[:end]), first)
                 pending, first = pending[end:], False
             elif len(pending) > LONGEST_LINE:
                 raise UserError(f"{self.name} has a line longer than {LONGEST_LINE >> 20} MiB; put each row on its own")
@@ -94,6 +96,11 @@ class Source:
 
     def _paused(self) -> bool:
         return self.size is None and os.name == "posix" and not select.select([self._file], [], [], _PAUSE)[0]
+
+
+def count_lines(block: bytes) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8)[:-1] == ord("\n"))) + 1
 
 
 def _lines(block: bytes, first: bool) -> bytes:

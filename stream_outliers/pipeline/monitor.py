@@ -90,8 +90,8 @@ class Monitor:
 
     def status(self) -> ModelStatus:
         state = self.announcer.state
-        first, *later = [*state.open.values()] or [None]
-        others = tuple(filter(None, later))
+        episodes = tuple(state.open.values())
+        first, others = episodes[0] if episodes else None, episodes[1:]
         return ModelStatus(self.key, self.model.status(), first, finite(state.time), state.step / 1000, others)
 
     def _score(self, produced: Produced, records: Records, report: Report) -> None:

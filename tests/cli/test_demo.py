@@ -53,11 +53,17 @@ def test_it_goes_through_kafka(broker):  # noqa: F811
 
 
 @pytest.mark.parametrize(
-    ("story", "culprit"), [("network", "10.0.1.2"), ("metrics", "payment_calls"), ("raters", "film-311")]
+    ("story", "culprits"),
+    [
+        ("network", ["10.0.1.2", "203.0.113.66", "10.0.2.17"]),
+        ("metrics", ["payment_calls", "cache_hits", "db_latency_ms"]),
+        ("raters", ["film-311", "film-204", "film-457"]),
+    ],
 )
-def test_a_storys_first_incident_is_called_injected_and_its_culprit_named(story, culprit, monkeypatch):
+def test_a_storys_incidents_are_called_injected_and_their_culprits_named(story, culprits, monkeypatch):
     monkeypatch.setattr("stream_outliers.cli.demo.stop_on_signal", threading.Event)
-    done = cli(None, "demo", story, "--listen", "127.0.0.1:0", "--rows", 650)
+    done = cli(None, "demo", story, "--listen", "127.0.0.1:0", "--rows", 870, "--rate", 1000)
     episodes = [event for event in map(json.loads, done.stdout.splitlines()) if event["type"] == "episode"]
-    assert any(culprit in part["feature"] for event in episodes for part in event["features"][:3])
-    assert done.exit_code == 0 and len(re.findall("(?m)^injected at ", done.stderr)) == 1
+    named = " ".join(part["feature"] for event in episodes for part in event["features"][:2])
+    assert [culprit for culprit in culprits if culprit not in named] == []
+    assert done.exit_code == 0 and len(re.findall("(?m)^injected at ", done.stderr)) == 3

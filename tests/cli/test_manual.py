@@ -14,6 +14,7 @@ import pytest
 
 from benchmarks.rig import Probe, wait_until
 from stream_outliers.cli.main import main
+from stream_outliers.cli.stories.metrics import INCIDENTS
 from stream_outliers.detector.verdicts import NoticeKind
 from stream_outliers.formats.events import Culprit, Event
 from stream_outliers.formats.messages import REASONS
@@ -69,6 +70,8 @@ def test_the_readmes_commands_run(clone, broker):  # noqa: F811
         printed[words[1]] = log.read_text()
 
     assert "Precision" in (clone / "shop.html").read_text()
+    episodes = re.findall(r'"state":"open".*?"features":\[\{"feature":"(\w+)', printed["scan"])
+    assert len(episodes) == len(INCIDENTS) and all(map(dict.__contains__, INCIDENTS.values(), episodes))
     scanned = re.findall(r'"type":"vector".*?"row":(\d+)', printed["scan"])
     with Probe(kafka) as probe:
         assert [str(event["row"]) for event in probe.alerts() if event["type"] == "vector"] == scanned != []

@@ -97,7 +97,7 @@ def test_the_report_stands_alone_and_agrees_with_the_scan(page, table):
     page.goto(report.as_uri())
     tiles = dict(text.splitlines()[:2] for text in page.locator(".tile").all_inner_texts())
     assert f"precision {tiles['Precision']}, recall {tiles['Recall']}," in done.stderr
-    assert f"700 rows, {tiles['Flagged']} flagged, {tiles['Episodes']} episodes" in done.stderr
+    assert f"700 rows, {tiles['Flagged']} flagged, {tiles['Episodes']} episode" in done.stderr
     assert page.locator("h1").inner_text() == "a&b.csv"
     assert page.locator(".spectrum b").inner_text() == f"Rank {page.locator('.spectrum .kept').count()}" != "Rank 0"
     assert page.locator("rect.labelled").count() == page.locator("rect.span").count() == 1
