@@ -127,8 +127,7 @@ class Detector:
 
     def accept(self) -> None:
         """Takes the latest rows as the new normal, now."""
-        if self.learner.lineage.model is not None:
-            self._news += self.learner.rebaseline("the latest rows were accepted as the new normal")
+        self._news += self.learner.accept()
 
     def rollback(self) -> None:
         """Goes back to the model before a recent rebaseline, or else before the last refit, and freezes there."""

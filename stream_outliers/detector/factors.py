@@ -35,7 +35,7 @@ def refine(
     scaled = last.scaled(rows)
     seen = ~np.isnan(scaled)
     whole = bool(seen.all())
-    filled = scaled if whole else _filled(last, scaled, seen)
+    filled, unexplained = (scaled, 0.0) if whole else _filled(last, scaled, seen)
     shift = filled.mean(axis=0, dtype=float)
     centred = filled - shift.astype(np.float32)
     values, basis = _principal(centred, options, most_rank)
@@ -61,7 +61,7 @@ def refine(
             # A direction that only one feature uses is that feature's noise.
             precision = 1 - basis**2 @ (1 - np.minimum(pooled * count / values[:rank] ** 2, 1))
             squared = np.where(precision < 0.25, np.minimum(squared / np.maximum(precision, 1e-6), variance), squared)
-        noise = np.sqrt(np.maximum(squared, least))
+        noise = np.sqrt(np.maximum(squared, np.maximum(least, unexplained)))
 
     signal = np.sqrt(np.maximum(values[:rank] ** 2 / count - pooled, 0))
     basis, strength, _ = np.linalg.svd(basis * signal / noise[:, None], full_matrices=False)
@@ -77,16 +77,26 @@ def refine(
     )
 
 
-def _filled(last: Subspace, scaled: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """A feature seen in few rows is regressed on the others. Filled from the last fit, it would hardly move."""
+def _filled(last: Subspace, scaled: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows without gaps, and a least noise variance for each feature.
+
+    A feature seen in few rows is regressed on the others. Filled from the last fit it would hardly move, and it would
+    come to seem free of noise.
+    """
     filled, counts = last.fill(scaled, seen), seen.sum(axis=0)
-    rare = (counts < np.median(counts) / 2) & (counts > 2 * last.rank + 2)
-    if last.rank and rare.any():
+    rare, unexplained = counts < np.median(counts) / 2, np.zeros(len(counts))
+    if rare.any():
+        weights, known = seen[:, rare].T.astype(float), np.where(seen, scaled, 0)[:, rare].T.astype(float)
         factors = np.linalg.qr(np.column_stack([np.ones(len(filled)), filled[:, ~rare] @ last.basis[~rare]]))[0]
-        known = np.where(seen, scaled, 0)[:, rare].T.astype(float)
-        loadings = coordinates(known, seen[:, rare].T.astype(float), factors, prior=0.1 / len(filled))
-        filled[:, rare] = np.where(seen[:, rare], scaled[:, rare], factors @ loadings.T)
-    return filled
+        loadings = coordinates(known, weights, factors, prior=0.1 / len(filled))
+        freedom = counts[rare] - factors.shape[1]
+        loadings[freedom < 8] = 0
+        fitted = loadings @ factors.T
+        unexplained[rare] = np.where(
+            freedom < 8, 1, np.square((known - fitted) * weights).sum(axis=1) / np.maximum(freedom, 1)
+        )
+        filled[:, rare] = np.where(weights, known, fitted).T
+    return filled, unexplained
 
 
 def _principal(centred: np.ndarray, options: Options, most_rank: int) -> tuple[np.ndarray, np.ndarray]:

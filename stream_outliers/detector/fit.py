@@ -70,7 +70,7 @@ class _Fit:
         first, some = self.start.subspace, self.values[:512]
         scaled = subspace.scaled(some[:128])
         residual = scaled - (np.nan_to_num(scaled) @ subspace.basis) @ subspace.basis.T
-        smooth = self.start.least_noise * first.weight < 0.1
+        smooth = ~self.start.resting
         if smooth.sum() < 8 or inliers.spikes(residual[:, smooth]).any(axis=1).mean() < 0.4 or tails == "spiky":
             return None
         holed = np.where(inliers.corrupt_cells(first.scaled(some)), np.nan, some)
@@ -80,9 +80,13 @@ class _Fit:
     def _pursued(self) -> Subspace:
         """A first fit, of the pursuit's inliers and of low rank: a noisy feature would yet pass for a direction."""
         subspace, first = self.start.subspace, self.values[:PURSUED_ROWS]
-        misfit = inliers.pursued_misfit(subspace.scaled(first), self.options, self.rng)
+        scaled = subspace.scaled(first)
+        misfit = inliers.pursued_misfit(scaled, self.options, self.rng)
+        # Pursuit takes a tight crowd in as one more dimension, however far out it lies.
+        lengths = np.nansum(np.square(scaled, dtype=float), axis=1) / np.maximum((~np.isnan(scaled)).sum(axis=1), 1)
+        agreeing = first[_lowest(misfit, 0.75) & _lowest(lengths, 0.8)]
         times, most_rank = 5 if np.isnan(first).any() else 2, max(min(first.shape[1] // 4, 32), 1)
-        return self._step(subspace, first[_lowest(misfit, 0.7)], times=times, ridge=0, most_rank=most_rank)
+        return self._step(subspace, agreeing, times=times, ridge=0, most_rank=most_rank)
 
     def _core(self, subspace: Subspace) -> tuple[Subspace, np.ndarray]:
         """A fit of the rows that agree most, and each row's energy under it."""
@@ -90,8 +94,10 @@ class _Fit:
             subspace = self._step(subspace, some[_lowest(_energy(subspace, some), CORE)])
         energy = _energy(subspace, self.values)
         near = np.flatnonzero(_near(energy))
-        along = subspace.filled(self.values[near]) @ (subspace.basis / np.sqrt(subspace.variance))
-        members = inliers.cluster_members(along, self.rng)
+        scaled = subspace.filled(self.values[near])
+        along = scaled @ subspace.basis
+        residual = (scaled - along @ subspace.basis.T)[:, ~self.start.resting]
+        members = inliers.cluster_members(along / np.sqrt(subspace.variance), residual, self.rng)
         if members.any():
             energy[near[members]] = np.inf
             subspace = self._step(subspace, self.values[_lowest(energy, CORE) & (energy < np.inf)])

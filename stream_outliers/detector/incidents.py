@@ -9,6 +9,7 @@ import numpy as np
 
 LONGEST_PAUSE = 4
 SHORTEST_INCIDENT = 64
+SHORTEST_UNBROKEN = 8  # in a stream without everyday spikes, so few flags in a row are an incident too
 CLEAR_SCORE = 1.25  # a run that stays under this is what a false alarm looks like on dependent rows
 HIGH_LEVEL = 1.2  # no stream with light tails stays up here
 CLEAR_ROWS_COUNTED, HIGH_ROWS_COUNTED = 4, 16
@@ -19,7 +20,7 @@ class Incidents(msgspec.Struct):
     trouble: int = 0  # rows in incidents, less the calm rows since
     runs: tuple[int, int] = (0, 0)  # of clear scores and of high levels, as the last block ended
 
-    def lasting(self, scores: np.ndarray) -> np.ndarray:
+    def lasting(self, scores: np.ndarray, *, spiky: bool) -> np.ndarray:
         """For each row of a block, whether it belongs to an incident, or to a run that may yet become one."""
         marked = np.zeros(len(scores), bool)
         flags = np.flatnonzero(scores > 1)
@@ -30,7 +31,7 @@ class Incidents(msgspec.Struct):
             starts, stops = flags[firsts], flags[firsts + counts - 1] + 1
             clear = np.add.reduceat(scores[flags] > CLEAR_SCORE, firsts, dtype=np.intp) * 2 > counts
             counts[0] += carried * (starts[0] < LONGEST_PAUSE)
-            lasting = counts >= SHORTEST_INCIDENT
+            lasting = counts >= np.where((counts >= stops - starts) & (not spiky), SHORTEST_UNBROKEN, SHORTEST_INCIDENT)
             if stops[-1] > len(scores) - LONGEST_PAUSE:
                 self.open_flags = int(counts[-1])
                 lasting[-1] |= counts[-1] > 2

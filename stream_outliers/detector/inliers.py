@@ -32,20 +32,23 @@ def pursued_misfit(scaled: np.ndarray, options: Options, rng: np.random.Generato
     return np.where(counts > 0, np.vecdot(left, left) / np.maximum(counts, 1), np.inf)
 
 
-def cluster_members(whitened: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def cluster_members(whitened: np.ndarray, residual: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Rows in a small, tight group far along a direction that the others hardly use.
 
-    A fit takes such a group in as one more dimension, where it has no residual. It makes that direction skewed.
+    A fit takes such a group in as one more dimension, where it has no residual, or else as one feature's noise. Either
+    way it makes that direction skewed.
     """
     members = np.zeros(len(whitened), bool)
-    if not whitened.size:
+    if not len(whitened):
         return members
     whitened = np.clip(whitened - whitened.mean(axis=0), -10, 10)
     along = whitened @ whitened[rng.choice(len(whitened), 24)].T
     for _ in range(4):
         directions = whitened.T @ np.square(along)
         along = whitened @ (directions / (np.linalg.norm(directions, axis=0) + 1e-30))
-    along = np.ascontiguousarray(along.T)
+    skews = np.einsum("ij,ij,ij->j", *[np.clip(residual[:1024], -10, 10)] * 3)
+    most = np.argsort(-np.abs(skews))[:3]
+    along = np.concatenate([along.T, (residual[:, most] * np.sign(skews[most])).T])
     along -= np.median(along[:, :512], axis=1, keepdims=True)
     spreads = MAD_TO_DEVIATION * np.median(np.abs(along[:, :512]), axis=1)
     for place, spread in zip(along, spreads, strict=True):

@@ -17,6 +17,7 @@ from stream_outliers.detector.options import Options
 from stream_outliers.detector.refit import Refit
 from stream_outliers.detector.rows import Rows, widened
 from stream_outliers.detector.schedule import SMALLEST_BLOCK, Schedule
+from stream_outliers.detector.threshold import threshold_from
 from stream_outliers.detector.verdicts import NoticeKind, listed
 from stream_outliers.errors import UserError
 
@@ -83,20 +84,28 @@ class Learner(msgspec.Struct, dict=True):
         news: News = []
         picked = self.memory.picked_rows()
         self.columns.note_seen(picked.values, self.rows)
-        if not self.frozen and self.block_levels:
-            calm_levels = self._learn(np.concatenate(self.block_levels, axis=1), picked)
+        levels, scores, calm = self._review()
+        if not self.frozen:
+            calm_levels = self._learn(levels, scores, calm, picked)
             if self.incidents.trouble >= self.schedule.patience(self.options):
                 return self.rebaseline(f"{self.incidents.trouble} rows of lasting change are taken as the new normal")
             news += self._refit_if_due(calm_levels)
         self.open_block()
         return news
 
+    def accept(self) -> News:
+        if self.lineage.model is None:
+            return []
+        if self.block_levels:
+            self._review()
+        return self.rebaseline("the latest rows were accepted as the new normal")
+
     def rebaseline(self, reason: str) -> News:
         """Takes the latest rows as normal. Some old ones stay, so that going back is no incident either."""
         memory, model, rng = self.memory, self.lineage.model, self._rng(2)
         latest = memory.latest(self.rows)
         if self.incidents.trouble:
-            latest = latest[-max(self.incidents.trouble, SMALLEST_BLOCK) :]
+            latest = latest[-max(self.incidents.trouble, SMALLEST_BLOCK // 2) :]
         latest = latest.thinned(self.capacity.buffer // 2, rng)
         old = len(latest) * (3 if model is not None and model.tails == "spiky" else 1)  # spikes take many rows to know
         memory.buffer = memory.buffer.thinned(min(old, self.capacity.buffer - len(latest)), rng) + latest
@@ -114,7 +123,9 @@ class Learner(msgspec.Struct, dict=True):
             model, self.limits.own, self.limits.evidence = lineage.previous
             self.memory.change_season(last, model)
             lineage.adopt(model, self.limits, self.rows, rebaseline=False)
-            lineage.previous, self.evidence.average = None, 0.0
+            buffer = self.memory.buffer  # what it holds of the undone change would come back at the next refit
+            self.memory.buffer = buffer[model.levels(widened(buffer.values, model.width), None) <= self.limits.own]
+            lineage.previous, self.incidents, self.evidence.average = None, Incidents(), 0.0
         self.frozen = True
         self.open_block()
 
@@ -126,10 +137,15 @@ class Learner(msgspec.Struct, dict=True):
             self.limits.move(options, model)
         self.memory.fit_to(self.capacity, self.rows, self._rng(4))
 
-    def _learn(self, levels: np.ndarray, picked: Rows) -> np.ndarray:
+    def _review(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The levels and scores of the open block, and which of its rows are outside incidents."""
+        levels, model = np.concatenate(self.block_levels, axis=1), self.lineage.model
+        scores = self.limits.scores(levels)
+        return levels, scores, ~self.incidents.lasting(scores, spiky=model is not None and model.tails == "spiky")
+
+    def _learn(self, levels: np.ndarray, scores: np.ndarray, calm: np.ndarray, picked: Rows) -> np.ndarray:
         """Returns the own levels of the calm rows."""
-        schedule, model, scores = self.schedule, self.lineage.model, self.limits.scores(levels)
-        calm = ~self.incidents.lasting(scores)
+        schedule, model = self.schedule, self.lineage.model
         schedule.age += len(calm)
         usable = calm[self.memory.picks[: len(picked)] - self.block_start] & ~np.isnan(picked.values).all(axis=1)
         self.memory.buffer = self.memory.buffer.admit(picked[usable], self.capacity.buffer, self._rng(3))
@@ -197,9 +213,10 @@ class Learner(msgspec.Struct, dict=True):
         self.memory.change_season(last, model)
         lineage.adopt(model, self.limits, self.rows, rebaseline=rebaseline)
         if last is None or (rebaseline and model.tails != "spiky"):
-            self.limits = Limits()
-            self.limits.learn(model.held_out[None])
+            self.limits = Limits(own_levels=threshold_from(model.held_out))
             self.limits.move(self.options, model)
+        for levels in (self.limits.own_levels, self.limits.evidence_levels):
+            levels.note_ties(model.held_out)
         seasonal = self.options.uses("season") and (self.timed or model.dependent or model.season is not None)
         self.memory.keep_history(self.capacity.history if seasonal else 0, model, self.rows, self.timed)
         news: News = []

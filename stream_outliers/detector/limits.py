@@ -29,10 +29,11 @@ class Limits(msgspec.Struct):
     def weights(self, scores: np.ndarray) -> np.ndarray:
         """On dependent rows, false flags come in runs that stay near the limit. One more of those is hardly news."""
         unit = self.own if math.isnan(self.evidence) else self.evidence
-        weights: np.ndarray = np.clip((np.log(scores) / min(max(unit, 0.01), 0.5) - 0.4) / 0.3, 0.01, 1)
+        clear = min(1.2 * max(unit, 0.01), 0.35)
+        weights: np.ndarray = np.clip((np.log(scores) / clear - 0.6) / 0.4, 0.005, 1)
         return weights
 
-    def learn(self, levels: np.ndarray, span: float = math.inf) -> None:
+    def learn(self, levels: np.ndarray, span: float) -> None:
         for threshold, some in zip((self.own_levels, self.evidence_levels), levels, strict=False):
             threshold.add(some)
             threshold.fade_to(span)

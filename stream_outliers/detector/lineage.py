@@ -78,7 +78,7 @@ class Lineage(msgspec.Struct, dict=True):
         ):
             self.reference, self.drift = Reference(model.subspace, model.ceiling, model.period), 0.0
             return False
-        energy = reference.subspace.energy(_edges(model))
+        energy = reference.subspace.energy(_edges(model, reference.subspace))
         self.drift = math.sqrt(np.nanmax(energy, initial=0)) / math.exp(reference.ceiling) / 1.5
         reference.refits_adrift += self.drift > 1
         return self.drift > 1 and reference.refits_adrift == 1
@@ -94,10 +94,16 @@ class Lineage(msgspec.Struct, dict=True):
             self.seconds += time.perf_counter() - began
 
 
-def _edges(model: Model) -> np.ndarray:
-    """Rows that the model finds ordinary: its centre, and three deviations each way along each direction."""
+def _edges(model: Model, reference: Subspace) -> np.ndarray:
+    """Rows that the model finds ordinary: its centre, and three deviations each way along each direction.
+
+    The features whose noise has grown most since the reference count as directions too.
+    """
     subspace = model.subspace
     axes = 3 * (subspace.basis * np.sqrt(subspace.variance)).T / subspace.weight
-    rows = np.full((2 * subspace.rank + 1, model.width), np.nan)
+    _, here, there = np.intersect1d(subspace.columns, reference.columns, return_indices=True)
+    noisier = here[np.argsort(np.abs(subspace.weight[here] / reference.weight[there]))[:4]]
+    axes = np.concatenate([axes, 3 * (np.arange(len(subspace.columns)) == noisier[:, None]) / subspace.weight])
+    rows = np.full((2 * len(axes) + 1, model.width), np.nan)
     rows[:, subspace.columns] = subspace.center + np.concatenate([axes, -axes, np.zeros((1, len(subspace.columns)))])
     return rows

@@ -21,6 +21,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     held_out: np.ndarray  # levels of rows that the fit did not see
     ceiling: float  # the level that one normal row in a thousand passes
     quietest: float  # an energy under this is too close to the centre to be natural
+    zero_is_odd: bool  # rows of nothing but zeros are not part of the stream
     spectrum: list[float]
     low_rank: bool
     width: int
@@ -30,10 +31,21 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
         return None if self.season is None else len(self.season.profile)
 
     def levels(self, rows: np.ndarray, first_row: int | None) -> np.ndarray:
-        """An energy that is far too low, as when every feature stops at its mean, counts as one too high."""
-        energy = self.subspace.energy(rows, first_row)
-        energy[energy < self.quietest] = 4 * math.exp(2 * self.ceiling)
+        """Two kinds of outage lie near the subspace: every feature stuck at its mean, and every feature at zero."""
+        subspace = self.subspace
+        energy = subspace.energy(rows, first_row)
+        stopped = energy < self.quietest
+        if self.zero_is_odd and not rows[:, subspace.columns[0]].all():
+            stopped |= all_zero(rows, subspace)
+        if np.count_nonzero(stopped):
+            energy[stopped] = np.maximum(energy[stopped], 25 * math.exp(2 * self.ceiling))
         return levels_of(energy)
+
+
+def all_zero(rows: np.ndarray, subspace: Subspace) -> np.ndarray:
+    zero: np.ndarray = rows[:, subspace.columns[0]] == 0
+    zero[zero] = ~rows[zero][:, subspace.columns].any(axis=1)
+    return zero
 
 
 def season_at(model: Model | None, stamps: np.ndarray, width: int) -> np.ndarray | float:

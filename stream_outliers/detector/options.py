@@ -8,7 +8,7 @@ from msgspec import Meta
 from stream_outliers.errors import UserError
 
 Positive = Annotated[float, Meta(gt=0, le=1e300)]
-Count = Annotated[int, Meta(ge=1)]
+Count = Annotated[int, Meta(ge=1, le=1 << 62)]
 Addition = Literal["in_subspace", "evidence", "spikes", "season"]
 
 
@@ -16,9 +16,9 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     """docs/detector.md describes each. `None` means that the value comes from the data."""
 
     false_alarm_rate: Annotated[float, Meta(ge=1e-7, le=0.2)] = 1e-3
-    seed: Annotated[int, Meta(ge=0)] = 0
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     warmup: Annotated[int, Meta(ge=64, le=1 << 20)] = 256
-    memory_bytes: Annotated[int, Meta(ge=1 << 16)] = 64 << 20
+    memory_bytes: Annotated[int, Meta(ge=1 << 16, le=1 << 62)] = 64 << 20
     max_features: Count = 65_536
     rebaseline_after: Literal["auto", "never"] | Count = "auto"
     score: Literal["full", "residual"] = "full"
@@ -27,9 +27,9 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     scale: Positive | tuple[Positive, ...] | None = None
     lam: Positive | None = None
     noise: Positive | None = None
-    rank: Annotated[int, Meta(ge=0)] | None = None
+    rank: Annotated[int, Meta(ge=0, le=1 << 20)] | None = None
     threshold: Positive | None = None
-    sketch_size: Annotated[int, Meta(ge=2)] = 64
+    sketch_size: Annotated[int, Meta(ge=2, le=1 << 20)] = 64
     residual_sketch_size: Count | None = None
 
     def uses(self, addition: Addition) -> bool:

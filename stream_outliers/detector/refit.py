@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from stream_outliers.detector.evidence import dependence
 from stream_outliers.detector.fit import fit_robustly
 from stream_outliers.detector.history import Series
-from stream_outliers.detector.model import Model, season_at
+from stream_outliers.detector.model import Model, all_zero, season_at
 from stream_outliers.detector.options import Options
 from stream_outliers.detector.rows import Rows, widened
 from stream_outliers.detector.season import Season, find_season
@@ -50,6 +50,7 @@ class Refit:
 
         spectrum, width = _spectrum(subspace), len(subspace.columns)
         leading = min(subspace.rank, width // 2)
+        sees_outages = options.uses("in_subspace") and width >= 3 and season is None
         return Model(
             subspace=subspace,
             season=season,
@@ -60,6 +61,7 @@ class Refit:
             held_out=levels_of(energy),
             ceiling=max(threshold_from(levels_of(energy)).level(1e-3), 0.0),
             quietest=float(energy.min(initial=1)) / 9 if options.uses("in_subspace") and width >= 8 else 0.0,
+            zero_is_odd=sees_outages and bool(all_zero(values, subspace).mean() < 2 * options.false_alarm_rate),
             spectrum=spectrum.tolist(),
             low_rank=bool(leading and spectrum[:leading].sum() > leading / width + 0.1),
             width=values.shape[1],
@@ -107,7 +109,7 @@ def _calibrated(subspace: Subspace, held_out: np.ndarray) -> tuple[Subspace, np.
     subspace = replace(subspace, typical=float(width))
     for _ in range(3 if np.isnan(held_out[:, subspace.columns]).any() else 1):  # rows with gaps are mapped by these
         energy = subspace.energy(held_out)
-        energy = energy[~np.isnan(energy)]
+        energy = np.unique(energy[~np.isnan(energy)])  # idle rows all alike are not what is typical
         low, middle, high = np.quantile(energy, [0.25, 0.5, 0.75]) + 1e-3 if len(energy) else (1, 1, 1)
         excess = max((np.log(high / low) / 2.698) ** 2 - 0.5 / width, 0)
         subspace = replace(subspace, typical=float(subspace.typical * middle), excess=float(excess))

@@ -17,6 +17,7 @@ LEAST_NOISE_AT_REST = 0.3
 @dataclass(frozen=True)
 class Start:
     subspace: Subspace  # of rank 0
+    resting: np.ndarray  # for each varying feature, whether it mostly stays at one value
     least_noise: np.ndarray  # in each varying feature's own unit
 
 
@@ -35,7 +36,8 @@ def start_from(sample: np.ndarray, options: Options) -> Start:
     scale = column_quantile(np.where(moves[:1024], gaps[:1024], np.nan), 0.5)
     scale = np.where(np.isnan(scale), np.fmax.reduce(gaps, initial=0), scale)[varying]
     scale = np.clip(MAD_TO_DEVIATION * scale, 1e-30, 1e25)
-    least_noise = scale * np.where((2 * moves_seen < counts[known])[varying], LEAST_NOISE_AT_REST, LEAST_NOISE)
+    resting = (2 * moves_seen < counts[known])[varying]
+    least_noise = scale * np.where(resting, LEAST_NOISE_AT_REST, LEAST_NOISE)
     columns = known[varying]
     if options.scale is not None or options.noise is not None:
         by_hand = np.asarray(options.scale or 1, float)
@@ -51,4 +53,4 @@ def start_from(sample: np.ndarray, options: Options) -> Start:
         constant_columns=known[~varying],
         constants=center[~varying],
     )
-    return Start(subspace, least_noise)
+    return Start(subspace, resting, least_noise)
