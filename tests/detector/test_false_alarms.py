@@ -63,3 +63,25 @@ def test_slow_drift_stays_near_the_target_rate(drift, memory):
         rows += progress * np.outer(rows[:, 0] / rows[:, 0].std(), stream.direction())  # to ten noise deviations
     verdicts = Detector().process(rows)
     assert verdicts.outlier[2000:].mean() < 3e-3
+
+
+@pytest.mark.parametrize(("mean", "width"), [(0.02, 20), (0.01, 10), (0.05, 5), (0.3, 5), (2, 3)])
+def test_sparse_counts_are_not_flagged_for_being_above_zero(mean, width):
+    rows = np.random.default_rng(0).poisson(mean, (15_000, width))
+    rows[-1, 0] = 30
+    verdicts = Detector().process(rows)
+    assert verdicts.outlier[-1]
+    assert verdicts.outlier.mean() < 0.004
+    assert episodes(verdicts) == []
+
+
+@pytest.mark.parametrize("idle", [0.3, 0.5, 0.7, 0.9])
+def test_a_stream_that_is_often_idle_is_not_flagged_for_being_active(idle):
+    stream = Stream(seed=5, width=10, rank=2)
+    rows = stream.rows(15_000) + 10
+    rows[stream.rng.random(len(rows)) < idle] = 0
+    rows[-1, 0] = 100
+    verdicts = Detector().process(rows)
+    assert verdicts.outlier[-1]
+    assert verdicts.outlier.mean() < 0.004
+    assert episodes(verdicts) == []

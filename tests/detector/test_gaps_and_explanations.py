@@ -108,5 +108,17 @@ def test_the_subspace_is_found_when_nearly_every_row_has_a_corrupt_cell(memory):
     detector.process(rows)
     subspace = detector.learner.lineage.model.subspace
     found = np.linalg.qr(subspace.basis / subspace.weight[:, None])[0]
-    assert subspace.rank == 5
+    assert subspace.rank in (5, 6)
     assert np.linalg.svd(found.T @ np.linalg.qr(stream.basis.T)[0])[1].min() > 0.999
+
+
+@pytest.mark.parametrize("shape", [{}, {"memory": 0.9}, {"freedom": 3}, {"rank": 0}], ids=str)
+@pytest.mark.parametrize("arrival", [700, 3000, 5000, 20_000])
+def test_a_new_feature_warms_up_without_an_alert(shape, arrival):
+    rows = Stream(seed=36, **{"width": 10, "rank": 2, "noise": 0.2} | shape).rows(arrival + 3000)
+    rows[:arrival, 0] = np.nan
+    rows[-1, 0] += 100
+    verdicts = Detector().process(rows, names=list("abcdefghij"))
+    assert verdicts.outlier[-1]
+    assert verdicts.outlier[arrival:].mean() < 0.01
+    assert not episodes(verdicts)

@@ -143,3 +143,34 @@ def test_each_of_several_regimes_is_normal():
     flagged = Detector().process(rows).outlier
     assert flagged[5500:5510].all()
     assert flagged[:5500].mean() < 0.005
+
+
+@pytest.mark.parametrize("size", [40, 100])
+@pytest.mark.parametrize("tight", [False, True])
+def test_a_crowd_that_is_off_in_one_feature_is_flagged(size, tight):
+    stream = Stream(seed=18, width=40, rank=6)
+    rows = stream.rows(4000)
+    bad = stream.rng.random(len(rows)) < 0.1
+    rows[bad] *= 0.01 if tight else 1
+    rows[bad, 0] += size
+    assert Detector().process(rows).outlier[256:][bad[256:]].mean() > 0.9
+
+
+def test_skewed_counts_falling_to_zero_are_flagged():
+    stream = Stream(seed=19, width=15, rank=2)
+    rows = stream.rng.poisson(20 * np.exp(0.3 * stream.rows(3100)))
+    rows[3000:] = 0
+    assert Detector().process(rows).outlier[3000:].all()
+
+
+def test_a_constant_features_second_fault_is_flagged_too():
+    rows = np.column_stack([Stream(seed=19).rows(2100), np.zeros(2100)])
+    rows[1000:1030, -1] = rows[2000:2030, -1] = 5
+    assert Detector().process(rows).outlier[2000:2030].all()
+
+
+def test_noise_that_grows_slowly_in_one_feature_is_reported():
+    stream = Stream(seed=19, width=12, rank=2)
+    rows = stream.rows(12_000)
+    rows[2500:, 4] += np.linspace(0, 2, 9500) * stream.rng.normal(size=9500)
+    assert noticed(Detector().process(rows), "drift")

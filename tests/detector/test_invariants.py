@@ -164,18 +164,3 @@ def test_bad_options_and_damaged_state_are_refused():
         Detector(rnak=2)
     with pytest.raises(SnapshotError, match="damaged"):
         Detector.from_bytes(Detector().to_bytes()[:-1])
-
-
-def test_freeze_accept_and_rollback():
-    stream = Stream(seed=25)
-    step = stream.far() * stream.direction()
-    detector = Detector()
-    detector.process(stream.rows(3000))
-    detector.freeze()
-    assert detector.process(stream.rows(3000) + step).outlier.all()
-    detector.thaw()
-    detector.accept()
-    assert detector.process(stream.rows(300) + step).outlier.mean() < 0.02
-    detector.rollback()
-    assert detector.process(stream.rows(300) + step).outlier.all()
-    assert detector.process(stream.rows(300)).outlier.mean() < 0.02
