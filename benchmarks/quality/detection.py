@@ -51,10 +51,11 @@ def ours(options, file):
 
 
 def peer(name, file):
-    if name == "KitNET" and file.suite == "tabular":  # it would still be in its grace period for half of these
+    if name == "KitNET" and file.suite == "tabular":  # too slow on the wide ones
         return [np.nan, np.nan]
     frame, truth = file.read()
-    scores, start = PEERS[name](frame.to_numpy()), file.judge_from
+    start = file.judge_from
+    scores = PEERS[name](frame.to_numpy(), *[start] * (name == "KitNET"))
     return [average_precision_score(truth[start:], each[start:]) for each in (scores, smoothed(scores))]
 
 

@@ -1,4 +1,4 @@
-"""Other detectors. Each scores a row before it learns it, except KitNET, which does both at once."""
+"""Other detectors. Each scores a row before it learns it."""
 
 import numpy as np
 from river import anomaly, preprocessing
@@ -29,10 +29,11 @@ def random_cut_forest(rows):
     return np.array(scores)
 
 
-def kitnet(rows):
+def kitnet(rows, training):
+    """It learns for a set number of rows, and then only scores."""
     from pysad.models import KitNet
 
-    model = KitNet(random_state=0)
+    model = KitNet(grace_feature_mapping=training // 10, grace_anomaly_detector=training * 9 // 10, random_state=0)
     return np.nan_to_num([model.fit_score_partial(row) for row in rows])
 
 

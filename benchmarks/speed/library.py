@@ -38,8 +38,8 @@ def rate(handle, items, count, size=1):
     return count // size * size / (time.process_time() - began)
 
 
-def batches(rows):
-    return itertools.cycle(np.split(rows[: len(rows) // BATCH * BATCH], len(rows) // BATCH))
+def batches(rows, size=BATCH):
+    return itertools.cycle(np.split(rows[: len(rows) // size * size], len(rows) // size))
 
 
 def aged(detector, rows):
@@ -90,6 +90,8 @@ def width_rows(features):
     single = one_by_one(model, rows, 3_000_000 // max(features, 100))
     yield Row(f"`score_one` + `learn_one`, {name}", "HalfSpaceTrees", single, trees, 2 if headline else None)
     if headline:
+        large = rate(model.detector.process, batches(rows, 10 * BATCH), 2_000_000, 10 * BATCH)
+        yield Row(f"`process`, {name}, batches of 10,000", "HalfSpaceTrees", large, trees, 100)
         holed = aged(Detector(), generated(features, missing=0.3))[1]
         yield Row(f"`process`, {name}, 30% missing", "none missing", holed, steady, 0.2)
         yield Row(

@@ -13,6 +13,7 @@ OWN, EVIDENCE = 0, 1  # the lines of a table of levels; independent rows have on
 OWN_SHARE = 0.15  # of the false alarms, where there is evidence too
 FEWEST_FOR_EVIDENCE = 128
 FEWEST_IN_TAIL = 50
+STEEPEST = 0.5  # a tail that still has a variance
 
 
 class Limits(msgspec.Struct):
@@ -47,8 +48,10 @@ class Limits(msgspec.Struct):
             self.own, self.evidence = math.log(options.threshold), math.nan
             return
 
+        light = model.tails == "light"
+
         def towards(limit: float, levels: Threshold, share: float) -> float:
-            goal = levels.level(share * options.false_alarm_rate, FEWEST_IN_TAIL, light=model.tails == "light")
+            goal = levels.level(share * options.false_alarm_rate, FEWEST_IN_TAIL, light=light, steepest=STEEPEST)
             return goal if math.isnan(limit) else limit + min(pace, 1) * (goal - limit)
 
         self.own = towards(self.own, self.own_levels, OWN_SHARE if model.gathers_evidence else 1)

@@ -35,7 +35,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
         subspace = self.subspace
         energy = subspace.energy(rows, first_row)
         stopped = energy < self.quietest
-        if self.zero_is_odd and not rows[:, subspace.columns[0]].all():
+        if self.zero_is_odd and np.count_nonzero(rows[:, subspace.columns[0]]) < len(rows):
             stopped |= all_zero(rows, subspace)
         if np.count_nonzero(stopped):
             energy[stopped] = np.maximum(energy[stopped], 25 * math.exp(2 * self.ceiling))

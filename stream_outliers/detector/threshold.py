@@ -51,11 +51,11 @@ class Threshold(msgspec.Struct):
         end = int(((below >= BULK * below[-1]) & ends).argmax())
         return float(UPPER_EDGES[end]) + (GAP if gap[end] else VALLEY)
 
-    def level(self, rate: float, fewest_in_tail: int = 6, *, light: bool = False) -> float:
+    def level(self, rate: float, fewest_in_tail: int = 6, *, light: bool = False, steepest: float = math.inf) -> float:
         """The level that a share `rate` of normal rows pass.
 
-        Where fewer than `fewest_in_tail` of the rows seen would, the tail is extended: as a power law, or
-        exponentially if it is `light`.
+        Where fewer than `fewest_in_tail` of the rows seen would, the tail is extended: as a power law whose level
+        rises by at most `steepest` for each factor e of rarity, or exponentially if it is `light`.
         """
         below = np.cumsum(self.counts[: np.searchsorted(UPPER_EDGES, self.fence(rate))])
         total = max(float(below[-1]), 1e-9)
@@ -64,6 +64,7 @@ class Threshold(msgspec.Struct):
         wider, seen = UPPER_EDGES[np.searchsorted(below, [(1 - wider_rate) * below[-1], (1 - seen_rate) * below[-1]])]
         step = math.log(wider_rate / seen_rate)
         rise = seen - wider if self.past_ties is None else max(seen - wider, 0.15 * step)  # the few above may tie too
+        rise = min(rise, steepest * step)
         further = math.log(seen_rate / rate) / step
         return float(seen + (math.log1p(-math.expm1(-rise) * further) if light else rise * further))
 
