@@ -16,6 +16,7 @@ _WEIGHT = np.array([-1.0, -3.5, -5.5, -0.6, 1.0])
 # A view of a profile this short has half its weight, which saves the false alarms for the looks that can tell.
 _HALF_WEIGHT_LENGTH = np.array([6, 12, 30, 0, 0])
 _FAR, _PER_DOUBLING = 3.0, 10.0
+_MOST_FROM_POPULARITY = 1.5
 NATS_PER_LEVEL = 8.0
 
 
@@ -55,7 +56,10 @@ class Norms(msgspec.Struct):
         weight[:, 1] -= shift[:, 0] ** 2
         # The longest profiles have run out of popular items, and there are too few of them to say by how much.
         weight[:, 1] -= _PER_DOUBLING * np.log2(np.maximum(lengths / self.lengths[-1], 1))
-        return np.where(self.useful, weight + shift * (away - shift / 2), -40.0)
+        evidence = weight + shift * (away - shift / 2)
+        # Early raters of new items look like blind pickers. That makes a suspect for the ring search, but no verdict.
+        evidence[:, 1] = -np.logaddexp(-evidence[:, 1], -_MOST_FROM_POPULARITY)
+        return np.where(self.useful, evidence, -40.0)
 
     def _at(self, lengths: Ints, table: np.ndarray) -> Floats:
         places, rungs = np.log(np.maximum(lengths, 1)), np.log(self.lengths)
