@@ -38,7 +38,7 @@ REVIEW_SECONDS = 0.5
 def tuned_process() -> Iterator[None]:
     """One BLAS thread suits small matrices. A batch's short-lived objects hold no cycles, and are not worth a sweep."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(100_000)
+    gc.set_threshold(10_000)
     try:
         with threadpool_limits(1):
             yield
@@ -73,6 +73,7 @@ def run_worker(
             observer.beat(ready=False)
             observer.count("reconnects")
             stop.wait(1)
+        gc.collect()  # the clients' callbacks form cycles, which hold their buffers
 
 
 @contextmanager
@@ -138,6 +139,7 @@ class Worker:
     def close(self) -> None:
         for task in self._tasks.values():
             self._session.observer.forget(task.name)
+        self._tasks.clear()  # the caller may hold on to this worker for as long as the outage lasts
 
     def _review(self) -> bool:
         """Brings the tasks in line with the journal and the group. True if they changed."""

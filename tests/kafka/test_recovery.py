@@ -1,6 +1,7 @@
 """Restarts, damage, retention, changed settings and changed topics."""
 
 import time
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +12,8 @@ from stream_outliers.errors import SnapshotError, UserError
 from stream_outliers.kafka import outbox, topics
 from stream_outliers.kafka.drivers.base import BrokerError, Partition, Receipt, Record
 from stream_outliers.kafka.journal import Journal
+from stream_outliers.kafka.scoring import Scoring
+from stream_outliers.kafka.worker import tuned_process
 from stream_outliers.pipeline.commands import Command
 from tests.kafka.harness import administer, assert_alerts_equal_scan, changed, cli, grow, work, worker
 
@@ -183,3 +186,19 @@ def test_a_failed_refit_keeps_the_model_and_is_counted(kafka, probe, monkeypatch
         probe.produce(stream.values(2000))
         monitor.reaches(messages=3000, refit_failures=1)
     assert monitor.score_counts.sum() == scored + 2000
+
+
+def test_a_reconnect_frees_the_models_that_it_drops(kafka, probe, monkeypatch):
+    probe.create_input().produce(Stream().values(10))
+    held, handle = [], Scoring.handle
+
+    def fail_once(task, messages):
+        held.append(weakref.ref(task.pipeline))
+        if len(held) == 1:
+            raise BrokerError("away")
+        handle(task, messages)
+
+    monkeypatch.setattr(Scoring, "handle", fail_once)
+    with tuned_process(), worker(kafka) as monitor:
+        monitor.reaches(messages=10, reconnects=1)
+        assert held[0]() is None and held[-1]() is not None
