@@ -69,7 +69,7 @@ def run_worker(
         except BrokerError as error:
             if not started:
                 raise
-            logger.warning("%s; work will resume from the last checkpoint", error)
+            logger.warning("%s; work will resume from the last checkpoint", str(error))
             observer.beat(ready=False)
             observer.count("reconnects")
             stop.wait(1)
