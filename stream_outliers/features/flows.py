@@ -25,6 +25,7 @@ from stream_outliers.storage import seal, unseal
 # Empty windows in a row that are scored. More would teach the model that silence is normal.
 EMPTY_SCORED = 15
 _NEIGHBOURS = 16
+_NEARLY_WHOLE = 0.25  # the part of the first window that may pass before any flow has ended
 _REVERSED = [2, 3, 0, 1, 6, 7, 4, 5, 8]
 
 
@@ -33,7 +34,7 @@ class _State(msgspec.Struct):
     windows: WindowState | None = None
     tallies: dict[int, Tally] = {}
     starts: np.ndarray = msgspec.field(default_factory=lambda: np.full(_NEIGHBOURS - 1, np.nan))
-    first_whole: int = 2**62  # the window of the earliest end; those before it hold only the beginnings of long flows
+    first_whole: int = 2**62  # earlier windows began before the capture, and hold only some of their flows
     gauge: Gauge = msgspec.field(default_factory=Gauge)
     habits: Habits = msgspec.field(default_factory=Habits)
 
@@ -137,7 +138,7 @@ class FlowVectors(Stage):
         words, amounts, origins = _one_way(rows.table, self._state.settings)
         ends, own_window = rows.table["end"].to_numpy()[origins] / self._seconds, rows.windows[origins]
         last = np.minimum(np.floor(ends).astype(np.int64), own_window + REACH)
-        self._state.first_whole = min(self._state.first_whole, math.floor(ends.min()))
+        self._state.first_whole = min(self._state.first_whole, math.ceil(ends.min() - _NEARLY_WHOLE))
         lengths = rows.table["seconds"].to_numpy()[origins] / self._seconds
         starts = ends - lengths
         lengths = ends - starts  # as rounded, so that the parts add up

@@ -91,6 +91,12 @@ def test_the_hours_before_a_capture_are_not_learned_from_a_long_first_flow(tmp_p
     assert opened(events) == [] and "starved" not in events
 
 
+def test_a_short_capture_that_begins_late_in_a_minute_raises_nothing(tmp_path):
+    traffic = background(100, 100)
+    lines = goflow2_messages(traffic.filter(traffic["end"].to_numpy() > START + 57))
+    assert opened(scan(tmp_path, lines).stdout) == []
+
+
 def test_a_pipe_in_no_order_fails_and_says_to_give_a_file():
     header, *lines = connector_file("flows").with_name("sample.csv").read_text().splitlines()
     command = [Path(sys.executable).with_name("stream-outliers"), "scan", "--connector", "flows", "-"]
