@@ -112,8 +112,7 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def fill(self, scaled: np.ndarray, seen: np.ndarray) -> np.ndarray:
         """Scaled rows with each unseen entry at its most likely value, given the seen ones."""
         weights = seen.astype(float)
-        known = np.fmax(scaled, 0) + np.fmin(scaled, 0)  # without NaN, and far quicker than choosing by a mask
-        known *= seen
+        known = (scaled.view(np.int32) * seen).view(np.float32)  # far quicker than choosing by a mask
         basis, prior = self.basis.astype(float), 1 / np.maximum(self.variance.astype(float) - 1, 1e-6)
         found = coordinates(known.astype(float), weights, basis, prior=prior)
         likely: np.ndarray = (found @ basis.T).astype(np.float32)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from itertools import pairwise
 from operator import add
 
@@ -16,6 +16,8 @@ CACHE_ENTRIES = 1 << 18
 MAX_SWEEPS = 500
 LOOK_AHEAD = 2  # equal directions each explain little until the last of them is in
 MARGIN = 1.6
+
+_upper_triangle = cache(np.triu_indices)
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def coordinates(values: Floats, weights: Floats, basis: Floats, prior: Floats | 
     """
     features, rank = basis.shape
     found: Floats = basis.T @ values.T
-    upper, lower = np.triu_indices(rank)
+    upper, lower = _upper_triangle(rank)
     row_block, feature_block = (max(entries // max(rank * rank, 1), 128) for entries in (CACHE_ENTRIES, BLOCK_ENTRIES))
     for start in range(0, len(values) if rank else 0, row_block):
         rows = slice(start, start + row_block)
