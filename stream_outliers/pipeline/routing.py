@@ -1,9 +1,13 @@
 """Re-keying: gives each message the key of its model, so that one partition gets all of a model's records."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from stream_outliers.formats.decoder import Refusal
+from stream_outliers.formats.json_fields import read_key
+from stream_outliers.formats.json_vectors import parse
 from stream_outliers.formats.messages import Messages
 from stream_outliers.pipeline.intake import Intake
 from stream_outliers.pipeline.settings import PipelineSettings
@@ -38,4 +42,16 @@ class Router:
             assert run.keys is not None
             for offset, key in zip(run.offsets.tolist(), run.keys.to_pylist(), strict=True):
                 found.setdefault(offset, {})[key.encode()] = None
-        return [list(found.get(offset, [b""])) for offset in messages.offsets.tolist()]
+        pairs = zip(messages.offsets.tolist(), messages.values, strict=True)
+        return [list(found.get(offset) or self._keys_of_refused(value)) for offset, value in pairs]
+
+    def _keys_of_refused(self, value: bytes | None) -> list[bytes]:
+        """JSON that is refused here may be sound to its model's decoder, which knows the fields from the whole log."""
+        name, limits = self._settings.input.group_by, self._settings.limits
+        if name and self._settings.input.format == "json" and value and len(value) <= limits.message_bytes:
+            with suppress(Refusal, UnicodeError):
+                parsed = parse(value, limits)
+                items = parsed if isinstance(parsed, list) else [parsed]
+                if items and all(isinstance(item, dict) for item in items):
+                    return list(dict.fromkeys(read_key(item.get(name), name, limits).encode() for item in items))
+        return [b""]

@@ -66,3 +66,12 @@ def test_rekeyed_messages_count_once_and_reach_their_own_models():
         result = run(config, replace(twice, offsets=np.arange(7)), cuts, restart=True)
         assert (len(result.scores("a")), len(result.scores("b"))) == (2, 1)
         assert (result.output.counts["duplicates"], len(result.output.rejects)) == (3, 1)
+
+
+def test_a_message_is_rekeyed_alike_whatever_its_batch_holds():
+    config = settings(input=BY_HOST)
+    log = messages([json.dumps({"host": "a", "trace": text, "x": 1}).encode() for text in ["9f3a", "1234", "77e1"]])
+    for start in range(3):  # an id that spells a number is text only to a decoder that has seen the first
+        assert Router(config).route(log.slice(start, 3)).keys == [b"a"] * (3 - start)
+    keyless = [b"[]", b"[1]", b"3", b'{"x": "1"}', b'{"host": "\\ud800", "x": "1"}']
+    assert Router(config).route(messages(keyless)).keys == [b""] * len(keyless)
