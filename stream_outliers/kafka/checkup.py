@@ -69,9 +69,10 @@ def _group(cluster: Cluster, _: PipelineSettings) -> Iterator[Finding]:
 
 def _state(cluster: Cluster, settings: PipelineSettings) -> Iterator[Finding]:
     kafka = cluster.settings
-    if cluster.describe(kafka.state) is None:
+    journal = Journal(cluster) if cluster.describe(kafka.state) else None
+    layout.refuse_foreign_copies(cluster, journal)
+    if journal is None:
         return
-    journal = Journal(cluster)
     for topic in sorted({kafka.topic, kafka.log}):
         if (info := cluster.describe(topic)) and (added := layout.added_partitions(kafka, journal, topic, info)):
             yield Finding("note", layout.explain_growth(kafka, topic, added, grouped=settings.grouped))

@@ -39,8 +39,8 @@ class GroupControl:
         for layout in self._journal.layouts[kafka.topic][-1:]:
             self._kafka = msgspec.structs.replace(kafka, rekey=layout.rekey)
         for log, history in self._journal.logs.items():
-            if log.topic == self._kafka.log and history.begin:
-                self.settings = [history.begin.settings, *(pin.settings for pin in history.pins if pin.settings)][-1]
+            if log.topic == self._kafka.log and history.settings:
+                self.settings = history.settings
 
     def partitions(self) -> list[int]:
         layouts = self._journal.layouts[self._kafka.log]

@@ -93,6 +93,12 @@ class History:
     def owned(self) -> bool:
         return self.horizon is None
 
+    @property
+    def settings(self) -> PipelineSettings | None:
+        """Those that were pinned last."""
+        first = self.begin.settings if self.begin else None
+        return [first, *(pin.settings for pin in self.pins if pin.settings)][-1]
+
 
 class Journal:
     def __init__(self, cluster: Cluster) -> None:

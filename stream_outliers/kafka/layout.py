@@ -3,6 +3,7 @@
 import logging
 
 from stream_outliers.errors import UserError
+from stream_outliers.kafka.cluster import Cluster
 from stream_outliers.kafka.drivers.base import BrokerError, TopicInfo
 from stream_outliers.kafka.journal import Journal, Layout
 from stream_outliers.kafka.session import Session
@@ -15,6 +16,7 @@ MOVE_ON = "run with a new --group, and carry models over with `model export` and
 
 def watch_topics(session: Session) -> None:
     kafka = session.cluster.settings
+    refuse_foreign_copies(session.cluster, session.journal)
     for topic in sorted({kafka.topic, kafka.log}):
         if (info := session.cluster.describe(topic)) is None:
             raise BrokerError(f"topic {topic} is gone")
@@ -25,8 +27,24 @@ def watch_topics(session: Session) -> None:
             session.journal.append(Layout(topic, info.identity, info.partitions, kafka.rekey))
 
 
+def refuse_foreign_copies(cluster: Cluster, journal: Journal | None) -> None:
+    """Beside the copies of another input, those of this one would pass for repeats."""
+    topic = cluster.settings.log
+    if not cluster.settings.rekey or (journal and journal.layouts[topic]):
+        return
+    partitions = cluster.partitions(topic)
+    if partitions and any(cluster.offsets(partitions, "end").values()):
+        if journal:
+            journal.catch_up()  # a worker of this group notes the topic before it copies
+        if not (journal and journal.layouts[topic]):
+            raise UserError(f"re-key topic {topic} holds another group's records: set kafka.rekey_topic to a new name")
+
+
 def added_partitions(kafka: KafkaSettings, journal: Journal, topic: str, info: TopicInfo) -> int:
     """Since the group last looked. Refuses a change after which the saved positions would mean something else."""
+    rekeyed = {name for name, layouts in journal.layouts.items() if layouts and layouts[-1].rekey}
+    if kafka.rekey and (others := rekeyed - {kafka.topic, kafka.log}):
+        raise UserError(f"group {kafka.group_id} began with other topics ({', '.join(sorted(others))}): {MOVE_ON}")
     if not journal.layouts[topic]:
         return 0
     last = journal.layouts[topic][-1]

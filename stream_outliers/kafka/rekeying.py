@@ -1,18 +1,24 @@
 """The task that copies an input partition to the re-key topic, so that each model's records meet in one log."""
 
+import logging
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
+from stream_outliers.errors import SnapshotError
 from stream_outliers.formats.messages import Messages
 from stream_outliers.kafka.drivers.base import Partition, Record
 from stream_outliers.kafka.intake import ORIGIN
 from stream_outliers.kafka.session import Session
+from stream_outliers.kafka.store import SnapshotStore
 from stream_outliers.kafka.task import Task
 from stream_outliers.kafka.topics import partition_of
 from stream_outliers.pipeline.output import Output, Snapshot
+from stream_outliers.pipeline.pipeline import Pipeline
 from stream_outliers.pipeline.routing import Router
+
+logger = logging.getLogger(__name__)
 
 
 class Rekeying(Task):
@@ -24,9 +30,30 @@ class Rekeying(Task):
         self._target = session.cluster.settings.log
         # The width that the topic first had: were it to grow, no key would move away from its model.
         self._width = session.journal.first_width(self._target)
-        restored = self.store.load(lambda parts: parts)
-        self.position = restored.position if restored else (self.history.begin or self.begin()).offset
-        session.observer.count("damaged_snapshots", restored.passed_over if restored else 0)
+        self._check_settings()
+        self.position = self._saved_position()
+
+    def _check_settings(self) -> None:
+        """This worker may hold no model to refuse them, and a copy under another key is lost to its model."""
+        session = self.session
+        for log, history in session.journal.logs.items():
+            if log.topic != self._target or not history.begin or not history.settings:
+                continue
+            if history.settings.input != session.settings.input and (
+                saved := SnapshotStore(session.cluster, log).load(Pipeline.restore, since_epoch=history.begin.epoch)
+            ):
+                saved.state.reconfigure(session.settings)
+
+    def _saved_position(self) -> int:
+        begin = self.history.begin or self.begin()
+        try:
+            restored = self.store.load(dict)
+        except SnapshotError:
+            logger.error("%s has no sound snapshot, so it is copied again; the models drop what they know", self.log)
+            self.session.observer.count("damaged_snapshots")
+            return self.store.last_position or max(begin.offset, self.session.cluster.offset(self.log, "start"))
+        self.session.observer.count("damaged_snapshots", restored.passed_over if restored else 0)
+        return restored.position if restored else begin.offset
 
     def handle(self, messages: Messages) -> None:
         readable = self.session.intake.prepare(messages)
