@@ -69,7 +69,8 @@ def _whitened(series: np.ndarray, subspace: Subspace) -> np.ndarray:
     if some.shape[1] > MOST_COLUMNS:  # the subspace's own directions, and a count sketch of the rest
         some = np.column_stack([some @ subspace.basis[:, : MOST_COLUMNS // 3], fold(some, 2 * MOST_COLUMNS // 3)])
     energy = np.vecdot(some, some)
-    some *= np.sqrt(np.minimum(LOUDEST * np.median(energy) / (energy + 1e-30), 1))[:, None]
+    loudest = LOUDEST * np.median(energy) + 1e-30
+    some *= np.sqrt(loudest / np.maximum(energy, loudest))[:, None]
     whitened = np.full((len(series), some.shape[1]), np.nan, np.float32)
     whitened[present] = some
     return whitened

@@ -164,3 +164,32 @@ def test_bad_options_and_damaged_state_are_refused():
         Detector(rnak=2)
     with pytest.raises(SnapshotError, match="damaged"):
         Detector.from_bytes(Detector().to_bytes()[:-1])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(12))
+def test_no_mix_of_odd_columns_breaks_it(seed):
+    rng, count = np.random.default_rng(seed), 900
+    kinds = [
+        lambda: rng.normal(size=count),
+        lambda: rng.normal(size=count).cumsum(),
+        lambda: rng.standard_cauchy(count) ** 3,
+        lambda: rng.poisson(0.01, count),
+        lambda: np.arange(count) % rng.integers(1, 50),
+        lambda: np.arange(count) > rng.integers(count),
+        lambda: np.where(rng.random(count) < rng.random(), np.nan, rng.normal(size=count)),
+        lambda: np.where(np.arange(count) < rng.integers(count), np.nan, 3.0),
+        lambda: rng.choice([0, 1, np.inf, 1e300, -1e-300], count, p=[0.5, 0.47, 0.01, 0.01, 0.01]),
+    ]
+    columns = [
+        kinds[kind]() * 10.0 ** rng.integers(-8, 8) for kind in rng.integers(len(kinds), size=rng.integers(1, 12))
+    ]
+    rows = np.column_stack([*columns, *columns[: rng.integers(2)]])
+    detector = Detector()
+    verdicts = detector.process(rows, times=rng.choice([None, "timed"]) and 3600.0 * np.arange(count))
+    assert not np.isinf(verdicts.score).any()
+    assert detector.status().refit_failures == 0
+    assert Detector.from_bytes(detector.to_bytes()).status().rows == count
+    for index in np.flatnonzero(verdicts.outlier)[:20]:
+        parts = verdicts.explain(index)
+        assert np.isfinite([(part.expected, part.share) for part in parts]).all()
