@@ -27,6 +27,8 @@ def main(data):
         "MovieLens as likes": (movies.assign(rating=np.nan), (0.01, 0.05)),
         "FilmTrust": (films, (0.001, 0.01, 0.05)),
         "FilmTrust, shuffled": (films.sample(frac=1, random_state=0), (0.01, 0.05)),
+        "FilmTrust, shuffle 2": (films.sample(frac=1, random_state=1), (0.001,)),
+        "FilmTrust, shuffle 3": (films.sample(frac=1, random_state=2), (0.001,)),
         "synthetic": (skewed(), (0.001, 0.01)),
     }
     rows = []

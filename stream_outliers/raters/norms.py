@@ -52,8 +52,9 @@ class Norms(msgspec.Struct):
         # Where ordinary users have little more, the view says little.
         shift[:, :2] = np.clip(middles[:, :2] / spreads[:, :2], 0, _SHIFT[:2])
         weight = _WEIGHT - np.log1p(_HALF_WEIGHT_LENGTH / np.maximum(lengths, 1)[:, None])
-        # Lovers of rare items are many, so popularity counts only as far as coherence cannot tell.
-        weight[:, 1] -= shift[:, 0] ** 2
+        # Lovers of rare items are many, so popularity counts only as far as coherence cannot tell,
+        # or for picks that are nearer to blind than to usual.
+        weight[:, 1] -= shift[:, 0] ** 2 * np.clip(2 * measured[:, 1] / np.maximum(middles[:, 1], 1e-9), 0, 1)
         # The longest profiles have run out of popular items, and there are too few of them to say by how much.
         weight[:, 1] -= _PER_DOUBLING * np.log2(np.maximum(lengths / self.lengths[-1], 1))
         evidence = weight + shift * (away - shift / 2)

@@ -18,6 +18,7 @@ _TOP_SHARES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32)  # of the users, by suspicion
 _NEWCOMER_RATINGS = 3
 _STAYS = 4.0  # a known target needs this much less evidence, so that a ring does not come and go
 _SAME_RING, _MOST = 0.3, 0.6  # shares of a group's accounts
+_HAUNT_ACCOUNTS, _HAUNT_SHARE = 3, 0.2  # of an item's raters, for the group to be said to meet there
 _CANDIDATES, _TARGETS = 256, 20
 
 
@@ -111,11 +112,17 @@ class RingSearch:
         return evidence
 
     def _likely_members(self, voters: Ints, pool: Mask) -> Ints:
-        """Ordinary voters have any rank, and a ring's crowd at the top: keep those more likely of the second kind."""
-        ranks, members = self._ranks[voters], pool[voters].astype(float)
+        """Ordinary voters have any rank, and a ring's crowd at the top: keep those more likely of the second kind.
+
+        Where most of the ring meets on other items too, a voter who is on none of them is the less likely a member.
+        """
+        ranks, members, rated = self._ranks[voters], pool[voters].astype(float), with_values(self._rows[voters])
+        haunts = members @ rated >= np.maximum(_HAUNT_ACCOUNTS, _HAUNT_SHARE * self._all.rated)
+        apart = rated @ haunts.astype(np.float32) <= 1
         for _ in range(8):
             typical = max(float(np.average(ranks, weights=members)), 0.02)
             density = members.sum() * np.exp(-ranks / typical) / typical
+            density[apart] *= (members @ apart + 0.5) / (members.sum() + 1)
             members = density / (density + max(len(voters) - members.sum(), 0.5))
         return voters[members > 0.5]
 

@@ -153,4 +153,16 @@ def test_real_spammers_are_ranked_above_genuine_users(data_dir):
     from benchmarks.raters.spammers import labels_of, trial
 
     figures = trial(runs.load(data_dir, "amazon-spammers"), labels_of(data_dir), [])
-    assert figures["final"] >= 0.85 > figures["mean"]
+    assert figures["final"] >= 0.85 > figures["mean"] and figures["genuine flagged"] < 0.01
+
+
+def test_early_raters_of_new_items_are_not_flagged_while_a_ring_trickles_in(data_dir):
+    from benchmarks.raters.injected import trial
+
+    figures = trial(runs.load(data_dir, "movielens-small"), "random", 0.1, push=True, spread=True, seed=0)
+    assert figures["genuine flagged"] <= 0.002 and figures["recall"] == figures["named"] == 1
+
+
+def test_fans_of_a_little_known_film_are_no_ring(data_dir):
+    result = runs.run(runs.load(data_dir, "filmtrust").sample(frac=1, random_state=0))
+    assert not result.opened and result.users.flagged.mean() <= 0.002
