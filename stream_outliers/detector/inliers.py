@@ -87,4 +87,5 @@ def _noise(scaled: np.ndarray) -> float:
     if np.isnan(scaled).any():
         return 0.0
     shorter = scaled[np.argsort(np.vecdot(scaled, scaled))[: len(scaled) // 2 + 1]]
-    return noise_level(right_singular(shorter)[0], shorter.shape)
+    tall = shorter if len(shorter) >= shorter.shape[1] else shorter.T
+    return noise_level(right_singular(tall)[0], shorter.shape)
