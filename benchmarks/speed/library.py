@@ -43,14 +43,11 @@ def batches(rows, size=BATCH):
 
 
 def aged(detector, rows):
-    """The rate over the first 100,000 rows, and over the million after the steady state begins, refits included.
-
-    Past 100 features, all three counts shrink in proportion. That puts more refits in the measure.
-    """
-    shrink, stream = max(rows.shape[1] // 100, 1), batches(rows)
-    cold = rate(detector.process, stream, max(100_000 // shrink, 10 * BATCH), BATCH)
-    rate(detector.process, stream, (STEADY_FROM - 100_000) // shrink, BATCH)
-    return cold, rate(detector.process, stream, max(1_000_000 // shrink, 30 * BATCH), BATCH)
+    """The rate over the first 100,000 rows, and over the million after the steady state begins, refits included."""
+    stream = batches(rows)
+    cold = rate(detector.process, stream, 100_000, BATCH)
+    rate(detector.process, stream, STEADY_FROM - 100_000, BATCH)
+    return cold, rate(detector.process, stream, 1_000_000, BATCH)
 
 
 def one_by_one(model, rows, count):
@@ -97,7 +94,9 @@ def width_rows(features):
         yield Row(
             f"`process`, {name}, dependent rows", "HalfSpaceTrees", aged(Detector(), generated(features, 0.9))[1], trees
         )
+        size = len(model.detector.to_bytes())
         yield Row(f"`process`, {name}, at ten times the age", "itself", _much_later(model.detector, rows), steady)
+        yield Row("Bytes of state at ten times the age", "itself", len(model.detector.to_bytes()), size)
 
 
 def _much_later(detector, rows):
