@@ -16,7 +16,7 @@ from stream_outliers.raters.views import Scale
 FEWEST_ACCOUNTS = 4
 _TOP_SHARES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32)  # of the users, by suspicion
 _NEWCOMER_RATINGS = 3
-_STAYS = 4.0  # a known target needs this much less evidence, so that a ring does not come and go
+_STAYS = 5.5  # a known target needs this much less evidence, so that a ring does not come and go
 _SAME_RING, _MOST = 0.3, 0.6  # shares of a group's accounts
 _HAUNT_ACCOUNTS, _HAUNT_SHARE = 3, 0.2  # of an item's raters, for the group to be said to meet there
 _CANDIDATES, _TARGETS = 256, 20
