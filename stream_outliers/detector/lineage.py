@@ -4,9 +4,11 @@ import logging
 import math
 import time
 from concurrent.futures import Executor, Future
+from functools import cache
 
 import msgspec
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from stream_outliers.detector.limits import Limits
 from stream_outliers.detector.model import Model
@@ -14,6 +16,7 @@ from stream_outliers.detector.refit import Refit
 from stream_outliers.detector.subspace import Subspace
 
 log = logging.getLogger(__name__)
+_blas = cache(ThreadpoolController)
 
 REFERENCE_AGE = 2048  # a younger model is still finding its feet
 REFITS_TO_REPORT_DRIFT = 4
@@ -47,7 +50,8 @@ class Lineage(msgspec.Struct, dict=True):
         self.wait()
         self.due = due
         if executor is None:
-            self.pending = self._timed(refit)
+            with _blas().limit(limits=1, user_api="blas"):  # more threads only slow such small matrices
+                self.pending = self._timed(refit)
         else:
             self._running = executor.submit(self._timed, refit)
 
