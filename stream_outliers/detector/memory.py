@@ -5,8 +5,9 @@ import numpy as np
 
 from stream_outliers.detector.history import MOST_TICKS, Clock, History
 from stream_outliers.detector.inliers import column_quantile
-from stream_outliers.detector.model import Model, season_at
+from stream_outliers.detector.model import Model
 from stream_outliers.detector.rows import Rows, storable, widened
+from stream_outliers.detector.season import season_at
 
 LONGEST_MEMORY = 1 << 26  # rows; past this age the buffer turns over at a steady pace
 SHORTEST_HISTORY = 128
@@ -95,14 +96,16 @@ class Memory(msgspec.Struct):
             origin = np.zeros(latest.values.shape[1])
             origin[model.subspace.columns] = model.subspace.center
             self.history = History(clock, ticks, int(clock.ticks(latest.stamps[:1])[0]), origin)
-            self.history.add(latest.values + season_at(model, latest.stamps, len(origin)), latest.stamps)
+            self.history.add(latest.values + season_at(model.season, latest.stamps, len(origin)), latest.stamps)
 
     def change_season(self, last: Model | None, model: Model) -> None:
         if last is not None and model.period != last.period:
             self.usual = None
             for rows in (self.buffer, self.ring):
                 width = rows.values.shape[1]
-                rows.values[:] += season_at(last, rows.stamps, width) - season_at(model, rows.stamps, width)
+                rows.values[:] += season_at(last.season, rows.stamps, width) - season_at(
+                    model.season, rows.stamps, width
+                )
 
     def forget(self, columns: list[int]) -> None:
         tables = [self.buffer.values, self.ring.values]

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from stream_outliers.detector.fit import Tails
-from stream_outliers.detector.season import Season
+from stream_outliers.detector.season import Season, period_of
 from stream_outliers.detector.subspace import Subspace
 from stream_outliers.detector.threshold import levels_of
 
@@ -28,7 +28,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def period(self) -> int | None:
-        return None if self.season is None else len(self.season.profile)
+        return period_of(self.season)
 
     def levels(self, rows: np.ndarray, first_row: int | None) -> np.ndarray:
         """Two kinds of outage lie near the subspace: every feature stuck at its mean, and every feature at zero."""
@@ -46,7 +46,3 @@ def all_zero(rows: np.ndarray, subspace: Subspace) -> np.ndarray:
     zero: np.ndarray = rows[:, subspace.columns[0]] == 0
     zero[zero] = ~rows[zero][:, subspace.columns].any(axis=1)
     return zero
-
-
-def season_at(model: Model | None, stamps: np.ndarray, width: int) -> np.ndarray | float:
-    return 0.0 if model is None or model.season is None else model.season.at(stamps, width)

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from stream_outliers.detector.evidence import dependence
 from stream_outliers.detector.fit import fit_robustly
 from stream_outliers.detector.history import Series
-from stream_outliers.detector.model import Model, all_zero, season_at
+from stream_outliers.detector.model import Model, all_zero
 from stream_outliers.detector.options import Options
 from stream_outliers.detector.rows import Rows, widened
-from stream_outliers.detector.season import Season, find_season
+from stream_outliers.detector.season import Season, find_season, period_of, season_at
 from stream_outliers.detector.start import start_from
 from stream_outliers.detector.subspace import Subspace
 from stream_outliers.detector.threshold import levels_of, threshold_from
@@ -48,7 +48,7 @@ class Refit:
             subspace, tails = fit_robustly(sample, start, options, rng, may_spike=dependent and may_spike)
         subspace, energy = _calibrated(_as_asked(subspace, options, rng), values[order[:held]])
 
-        spectrum, width = _spectrum(subspace), len(subspace.columns)
+        held_out, spectrum, width = levels_of(energy), _spectrum(subspace), len(subspace.columns)
         leading = min(subspace.rank, width // 2)
         sees_outages = options.uses("in_subspace") and width >= 3 and season is None
         return Model(
@@ -58,8 +58,8 @@ class Refit:
             dependence=correlation,
             dependent=dependent,
             gathers_evidence=dependent and options.uses("evidence"),
-            held_out=levels_of(energy),
-            ceiling=max(threshold_from(levels_of(energy)).level(1e-3), 0.0),
+            held_out=held_out,
+            ceiling=max(threshold_from(held_out).level(1e-3), 0.0),
             quietest=float(energy.min(initial=1)) / 9 if options.uses("in_subspace") and width >= 8 else 0.0,
             zero_is_odd=sees_outages and bool(all_zero(values, subspace).mean() < 2 * options.false_alarm_rate),
             spectrum=spectrum.tolist(),
@@ -75,10 +75,10 @@ class Refit:
         season = None
         if self.history is not None and len(last.subspace.columns):
             season = find_season(self.history, last.subspace, last.season, spiky=last.tails == "spiky")
-        if (None if season is None else len(season.profile)) == last.period:
+        if period_of(season) == last.period:
             return season, values
         width = values.shape[1]
-        return season, values + season_at(last, stamps, width) - (0 if season is None else season.at(stamps, width))
+        return season, values + season_at(last.season, stamps, width) - season_at(season, stamps, width)
 
     def _dependence(self, subspace: Subspace) -> float:
         before = 0.0 if self.last is None else self.last.dependence

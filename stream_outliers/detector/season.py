@@ -25,10 +25,18 @@ class Season(msgspec.Struct, frozen=True):
         return widened(self.profile.take(self.clock.ticks(stamps) % len(self.profile), axis=0), width, 0)
 
 
+def period_of(season: Season | None) -> int | None:
+    return None if season is None else len(season.profile)
+
+
+def season_at(season: Season | None, stamps: np.ndarray, width: int) -> np.ndarray | float:
+    return 0.0 if season is None else season.at(stamps, width)
+
+
 def find_season(series: Series, subspace: Subspace, last: Season | None, *, spiky: bool) -> Season | None:
     """The season that best predicts the latest stretch of the series from the rest, if any beats none."""
     whitened = _whitened(series.values, subspace)
-    day, in_use = series.clock.ticks_in_day or 0, 0 if last is None else len(last.profile)
+    day, in_use = series.clock.ticks_in_day or 0, period_of(last) or 0
     periods = {*_likely_periods(whitened), day, 7 * day, in_use}
     errors = {each: _error(whitened, each) for each in sorted(periods) if SHORTEST_PERIOD <= each <= len(whitened) / 3}
     if last is not None and in_use in errors:
