@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlencode
 
@@ -85,9 +86,13 @@ def test_an_incident_pages_once_across_a_restart_and_resolves(tmp_path, kafka, p
         ):
             flags = f"--config.file={tmp_path}/{name}.yml", f"--web.listen-address={address}", "--log.level=warn"
             stack.enter_context(running(tool, *flags, *more))
-        probe.create_input().produce(rows("last week", X, time.time() - 7 * 86_400))
+        # Each episode stays open until Prometheus has seen it, however late its scrapes begin.
+        backlog = rows("last week", X, time.time() - 7 * 86_400)
+        probe.create_input().produce(backlog[:510])
         with running(*run):
-            probe.produce(rows(KEY, X[:510], time.time()))
+            old = 'stream_outliers_episode_active{key="last week",historical="true"}'
+            wait_until(lambda: query(f"count_over_time(({old} == 1)[1h:1s]) >= 3"), "the old episode", pause=0.3)
+            probe.produce(backlog[510:] + rows(KEY, X[:510], time.time()))
             wait_until(lambda: alerts, "the page")
         wait_until(lambda: query("up == 0"), "a failed scrape", pause=0.3)
         with running(*run):
@@ -95,8 +100,8 @@ def test_an_incident_pages_once_across_a_restart_and_resolves(tmp_path, kafka, p
             assert len(alerts) == 1
             probe.produce(rows(KEY, X[510:], time.time()))
             wait_until(lambda: alerts[1:], "the resolution")
-            assert query('max_over_time(stream_outliers_episode_active{key="last week",historical="true"}[1h]) == 1')
-            assert [expression for expression in dashboard_queries() if not query(expression)] == []
+            for expression in dashboard_queries():
+                wait_until(partial(query, expression), expression, pause=0.3)
             groups = json.loads(get(f"http://{prometheus}/api/v1/rules")[1])["data"]["groups"]
             assert {rule["health"] for group in groups for rule in group["rules"]} == {"ok"}
 
