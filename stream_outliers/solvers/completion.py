@@ -79,7 +79,7 @@ def complete(values: Floats, weights: Floats, rounding: float) -> Fit:
     counts, columns = weights.sum(axis=1), np.count_nonzero(weights.any(axis=0))
     left = values
     fit = best = Fit(np.empty((values.shape[1], 0)), np.empty(0), float(np.vdot(values, values)))
-    floor = fit.energy * rounding**2 / 100
+    floor = fit.energy * rounding**2 / 10
     while fit.energy > floor and (rank := len(fit.strengths)) <= len(best.strengths) + LOOK_AHEAD:
         rows = counts > rank
         freedom = float((counts[rows] - rank).sum()) - rank * (columns - rank)
@@ -90,7 +90,7 @@ def complete(values: Floats, weights: Floats, rounding: float) -> Fit:
         if rank and _left_to_a_few(left[rows], values[rows]):
             must_leave = min(must_leave, 0.75)
         loadings = np.column_stack([fit.basis * fit.strengths, _strongest(left) * math.sqrt(before)])
-        fit, left = _alternate(values, weights, loadings, before, floor)
+        fit, left = _alternate(values, weights, loadings, before, floor / 10)
         if fit.energy < before * must_leave:
             best = fit
     return best

@@ -18,11 +18,11 @@ LARGEST = 1e100  # so that sums of squares cannot overflow
 def as_table(X: ArrayLike) -> NDArray[Any]:
     """A two-dimensional array of real numbers. An array or memory map is neither copied nor read."""
     try:
-        table = np.ma.filled(X.astype(float), np.nan) if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
-        if table.dtype == object:
-            table = table.astype(float)
-    except (TypeError, ValueError) as error:
-        raise UserError(f"X must be a dense table of numbers: {error}") from error
+        table = np.asarray(X)
+    except ValueError as error:
+        raise UserError(f"X must be a table of numbers: {error}") from None
+    if table.dtype == object or np.ma.is_masked(X):
+        table = to_float64(X)
     if table.dtype.kind not in "fiub":
         raise UserError(f"X must hold real numbers, not {table.dtype}")
     if table.ndim != 2 or table.size == 0:
@@ -30,10 +30,27 @@ def as_table(X: ArrayLike) -> NDArray[Any]:
     return table
 
 
+def to_float64(X: Any, mend: str = "drop it") -> Floats:
+    """With NaN for whatever a data frame or a masked array calls missing. `mend` is the advice for an unfit column."""
+    try:
+        if hasattr(X, "iloc"):
+            for name, dtype in X.dtypes.items() if X.ndim == 2 else ():
+                if dtype.kind in "Mm" or (dtype.kind == "O" and X[name].map(type).eq(str).any()):
+                    raise TypeError(f"column {name!r} holds {dtype}; {mend}")
+            return np.asarray(X.to_numpy(float, na_value=np.nan))
+        if hasattr(X, "toarray"):
+            raise TypeError("it is a sparse matrix; pass X.toarray()")
+        if np.iscomplexobj(X):
+            raise TypeError("it is complex")
+        return np.asarray(np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X, float)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise UserError(f"X must be a table of numbers: {error}") from None
+
+
 def as_floats(X: ArrayLike) -> Floats:
     """A C-ordered float32 or float64 table, in which NaN is the only value that is not finite."""
     table = as_table(X)
-    table = np.ascontiguousarray(table, dtype=np.float32 if table.dtype == np.float32 else np.float64)
+    table = np.ascontiguousarray(table, dtype=np.float32 if table.dtype.char == "f" else np.float64)
     if max(float(np.fmax.reduce(table, axis=None)), -float(np.fmin.reduce(table, axis=None))) > LARGEST:
         raise UserError(f"X holds a value that is infinite or beyond {LARGEST:g}; write NaN for a missing entry")
     return table

@@ -13,6 +13,8 @@ from stream_outliers.solvers.penalties import Misfit
 TOL = 1e-6
 ROUGH_TOL = 1e-2  # enough to tell which rows or entries are outlying
 MAX_ITER = 2000
+SINGLE_UNTIL = 1e-5  # a hundred times float32's rounding
+SINGLE_RANGE = 1e12  # in typical entries, so that float32 holds a sum of squares
 
 
 class Shrinker(Protocol):
@@ -39,7 +41,7 @@ class Scaled:
         sizes = np.abs(values)
         row_sizes = sizes.mean(axis=1, dtype=np.float64)
         unit = float(np.median(row_sizes[row_sizes > 0])) if row_sizes.any() else 1.0
-        single_will_do = tol >= 1e-4 and 1e-30 < unit < 1e30 and float(sizes.max()) < 1e12 * unit
+        single_will_do = tol >= 1e-4 and 1e-30 < unit < 1e30 and float(sizes.max()) < SINGLE_RANGE * unit
         return cls(np.divide(values, unit, dtype=table.dtype if single_will_do else float), observed, unit, table.dtype)
 
     @property
@@ -69,11 +71,16 @@ def minimise(
     check_count(max_iter=max_iter)
     gradient_tol = min(math.sqrt(tol), 100 * tol)
     rounding = 4 * float(np.finfo(target.dtype).eps)
-    weights = None if observed is None else observed.astype(target.dtype)
-    low_rank, pull = np.zeros_like(target), np.zeros_like(target)
+    # The loop converges from any point, so its early steps can be taken in float32, at half the cost.
+    is_early = tol < SINGLE_UNTIL and max(target.max(), -target.min()) < SINGLE_RANGE
+    goal = target.astype(np.float32) if is_early else target
+    weights = None if observed is None else observed.astype(goal.dtype)
+    low_rank, pull = np.zeros_like(goal), np.zeros_like(goal)
     pace = _Pace()
     for iteration in range(max_iter + 1):
-        values = target - low_rank
+        if goal is not target and not (is_early and iteration < max_iter):
+            goal, low_rank, pull = target, low_rank.astype(target.dtype), pull.astype(target.dtype)
+        values = goal - low_rank
         values += pull
         if weights is not None:
             values *= weights
@@ -81,16 +88,18 @@ def minimise(
         push = left if fraction == 1 else left * fraction
         pull -= push
         gap, push_size, size = _norm(pull), _norm(push), _norm(low_rank)
-        nearly = gap <= min(tol * max(size, push_size), gradient_tol * push_size) + rounding * size
+        is_early = gap > SINGLE_UNTIL * max(size, push_size)
+        allowed = min(tol * max(size, push_size), gradient_tol * push_size) + rounding * size
+        nearly = gap <= allowed and goal is target
         converged = nearly and shrink.was_exact
         if converged or iteration == max_iter:
             break
         step *= pace.factor
-        pull = np.multiply(push, pace.factor, out=pull)
-        pull += low_rank
-        before, low_rank = low_rank, shrink(pull, step, nearly)
+        np.add(push if pace.factor == 1 else np.multiply(push, pace.factor, out=pull), low_rank, out=pull)
+        move, low_rank = low_rank, shrink(pull, step, nearly)
         pull -= low_rank
-        pace.observe(before, low_rank, gap)
+        move -= low_rank
+        pace.observe(_norm(move), gap)
     return Solution(low_rank, values - left, converged, iteration)
 
 
@@ -105,9 +114,9 @@ class _Pace:
         self._patience = 2
         self._shares: list[float] = []
 
-    def observe(self, before: Floats, after: Floats, whole_move: float) -> None:
+    def observe(self, low_rank_move: float, whole_move: float) -> None:
         self.factor = 1.0
-        self._shares.append(_norm(after - before) / whole_move if whole_move else 0.7)
+        self._shares.append(low_rank_move / whole_move if whole_move else 0.7)
         if len(self._shares) < self._patience:
             return
         # The first move of each period still shows the last change.

@@ -19,7 +19,7 @@ from stream_outliers.solvers.inputs import (
     check_not_negative,
     check_share,
 )
-from stream_outliers.solvers.iteration import ROUGH_TOL, TOL
+from stream_outliers.solvers.iteration import TOL
 from stream_outliers.solvers.pursuit import manipulator_pursuit
 from stream_outliers.solvers.sketch import SketchKind, isometric_sketch, sketch_matrix
 from stream_outliers.solvers.subspace import Subspace, given_subspace, likely_inliers, robust_subspace, rounding_of
@@ -27,6 +27,7 @@ from stream_outliers.solvers.subspace import Subspace, given_subspace, likely_in
 BLOCK_ENTRIES = 1 << 17
 SIZES = ((128, 512), (512, 2048))  # default sketch width and sample size, and those tried if they prove too small
 MAX_FEATURES = 1000
+SAMPLE_TOL = 0.1  # the refit needs only to know which rows to trust, which is settled long before the digits are
 
 Reducer = Callable[[NDArray[Any]], Floats]
 
@@ -56,8 +57,9 @@ class _Recipe:
 
     def learn(self, sample: Floats, rounding: float, rng: np.random.Generator) -> tuple[Subspace, bool]:
         as_in_paper = self.alpha is not None or self.energy is not None
-        # The refit needs only to know which rows to trust, and that is settled long before the digits are.
-        tol = (TOL if as_in_paper else ROUGH_TOL) if self.tol is None else self.tol
+        if 0 < np.fmax.reduce(np.abs(sample), axis=None) < 1 / LARGEST:
+            raise UserError(f"X's values are under {1 / LARGEST:g}, too small to be squared; scale them up")
+        tol = (TOL if as_in_paper else SAMPLE_TOL) if self.tol is None else self.tol
         lam = default_lam(sample.shape) if self.lam is None else self.lam
         pursuit = manipulator_pursuit(sample, lam, noise=self.noise, trim=self.trim, seed=rng, tol=tol)
         inliers = likely_inliers(sample, pursuit.outliers)

@@ -15,6 +15,7 @@ from stream_outliers.solvers.rank import choose_rank
 from stream_outliers.solvers.threshold import chi_quantile, find_threshold
 
 MAX_ROUNDS = 8
+COMPLETION_ROUNDING = 1e-9  # a fit with gaps is iterated, and not to the last digit
 UNUSED = 0.15  # a direction's median use over its mean use; 0.67 if coordinates are Gaussian
 
 
@@ -63,7 +64,7 @@ class Subspace:
 
 def rounding_of(table: np.ndarray) -> float:
     """The share of the largest singular value under which a residual may be only rounding."""
-    return 2e-7 if table.dtype == np.float32 else 1e-9
+    return 2e-7 if table.dtype.char == "f" else 1e-12
 
 
 def live_rows(table: Floats) -> Mask:
@@ -84,6 +85,7 @@ def likely_inliers(table: Floats, outlier_part: Floats) -> Mask:
 def robust_subspace(table: Floats, inliers: Mask, rounding: float) -> Subspace:
     """Fits the likely inliers, takes the rows that fit agrees with, and repeats until they stay the same."""
     allowed = live_rows(table)
+    rounding = max(rounding, COMPLETION_ROUNDING) if np.isnan(table).any() else rounding
     for _ in range(MAX_ROUNDS):
         subspace = _describe(table[inliers], _fit(table[inliers], rounding), rounding)
         strays = np.flatnonzero(inliers)[_minority(subspace.split(table[inliers])[1])]

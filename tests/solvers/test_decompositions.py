@@ -3,10 +3,12 @@
 import doctest
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
+from scipy.sparse import csr_array
 
 from benchmarks.papers.problems import corrupt_entries, outlying_rows, relative_error
 from stream_outliers.errors import UserError
@@ -58,6 +60,14 @@ def test_the_size_of_outliers_does_not_cost_the_inliers_digits(size):
     problem.X[problem.is_outlier] *= size
     inliers = ~problem.is_outlier
     assert relative_error(outlier_pursuit(problem.X).low_rank[inliers], problem.X[inliers]) < 1e-4
+
+
+@pytest.mark.parametrize("max_iter", [2, 2000])
+def test_the_early_steps_in_float32_leave_no_trace(max_iter):
+    low_rank, sparse = corrupt_entries(0)
+    found = sparse_plus_low_rank(1e90 * (low_rank + sparse), tol=1e-11, max_iter=max_iter)
+    assert np.isfinite(found.low_rank).all() and np.isfinite(found.sparse).all()
+    assert found.converged == (relative_error(found.low_rank / 1e90, low_rank) < 1e-9) == (max_iter > 2)
 
 
 def test_default_lam_keeps_a_small_cluster_out():
@@ -164,6 +174,9 @@ def test_racos_scores_degenerate_tables(X):
         ([[1, 2], [3]], "table of numbers"),
         ([["a", "b"]], "real numbers"),
         ([[1j, 2]], "real numbers"),
+        (pd.DataFrame({"a": [1.0], "host": ["x"]}), "column 'host'"),
+        (pd.DataFrame({"a": [1.0], "when": pd.to_datetime([0])}), "column 'when'"),
+        (csr_array(np.eye(3)), "toarray"),
         ([[1, np.inf], [np.nan, 0]], "infinite"),
     ],
 )
@@ -193,12 +206,11 @@ def test_bad_parameters_are_refused_by_name(solve, options):
         solve(np.eye(4), **options)
 
 
-def test_a_masked_entry_is_missing():
+@pytest.mark.parametrize("hide", [np.ma.array, lambda X, mask: pd.DataFrame(X, dtype="Int64").mask(mask)])
+def test_a_masked_entry_is_missing(hide):
     X = np.outer(np.arange(10, 30), np.ones(20, dtype=int))
-    masked = np.ma.array(X.copy())
-    masked[3, 4] = 999
-    masked[3, 4] = np.ma.masked
-    found = sparse_plus_low_rank(masked)
+    X[3, 4] = 999
+    found = sparse_plus_low_rank(hide(X, mask=X == 999))
     assert found.sparse[3, 4] == 0
     assert found.low_rank[3, 4] == pytest.approx(13, 1e-3)
 

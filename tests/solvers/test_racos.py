@@ -106,9 +106,22 @@ def test_outliers_close_to_a_line_do_not_make_it_a_plane(seed):
 
 
 @both
-def test_float32_rounding_is_not_flagged(solve, observed):
+@pytest.mark.parametrize("dtype", ["<f4", ">f4"])
+def test_float32_rounding_is_not_flagged(solve, observed, dtype):
     problem = outlying_rows(0, observed=observed)
-    assert problem.found_by(solve(problem.X.astype(np.float32)).outlier)
+    found = solve(problem.X.astype(dtype))
+    assert found.rank == 5 and problem.found_by(found.outlier)
+
+
+def test_a_feature_as_large_as_epoch_seconds_does_not_hide_the_others():
+    problem = outlying_rows(0, features=30, outliers=10, noise=0.05)
+    assert problem.found_by(racos_n(np.column_stack([problem.X, np.full(1000, 1.8e9)])).outlier)
+
+
+@both
+def test_values_whose_squares_vanish_are_refused(solve, observed):
+    with pytest.raises(UserError, match="too small"):
+        solve(1e-200 * outlying_rows(0, observed=observed).X)
 
 
 @pytest.mark.parametrize("sketch", ["gaussian", "sparse"])
