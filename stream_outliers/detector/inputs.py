@@ -9,13 +9,15 @@ import numpy as np
 
 from stream_outliers.detector.columns import Names
 from stream_outliers.errors import UserError
+from stream_outliers.solvers.inputs import to_float64
 
 
 def as_table(X: Any, names: Sequence[Any] | None) -> tuple[np.ndarray, Names | None]:
     """Floats, one row a vector, and the names of their columns if they have any."""
     if names is None and hasattr(X, "columns"):
         names = list(getattr(X, "column_names", X.columns))
-    rows = X if type(X) is np.ndarray and X.dtype.char in "fd" else _floats(X)
+    is_plain = type(X) is np.ndarray and X.dtype.char in "fd"
+    rows = X if is_plain else to_float64(X, "drop it, or pass it as times=")
     if rows.ndim != 2 and not rows.size:
         rows = rows.reshape(0, 0)
     if rows.ndim != 2:
@@ -46,20 +48,6 @@ def as_seconds(times: Any, count: int) -> np.ndarray:
 @lru_cache(maxsize=4)
 def positions(width: int) -> Names:
     return tuple(map(str, range(width)))
-
-
-def _floats(X: Any) -> np.ndarray:
-    try:
-        if hasattr(X, "iloc"):
-            for name, dtype in X.dtypes.items() if X.ndim == 2 else ():
-                if dtype.kind in "Mm" or (dtype.kind == "O" and X[name].map(type).eq(str).any()):
-                    raise TypeError(f"column {name!r} holds {dtype}; drop it, or pass it as times=")
-            return np.asarray(X.to_numpy(float, na_value=np.nan))
-        if np.iscomplexobj(X):
-            raise TypeError("it is complex")
-        return np.asarray(np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X, float)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise UserError(f"X must be a table of numbers: {error}") from None
 
 
 @lru_cache(maxsize=4)
