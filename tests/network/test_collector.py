@@ -6,8 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
-import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import msgspec
 import pytest
@@ -25,7 +24,7 @@ REFLECTION = Incident("reflection", START + 60 * 90, 3, 5e6, "10.0.1.2", "")
 
 @contextmanager
 def daemon(kafka, connector):
-    kafka = msgspec.structs.replace(kafka, rekey=True)
+    kafka = msgspec.structs.replace(kafka, rekey=True, session_seconds=60, timeout_seconds=60)  # outlast a stall
     with worker(kafka, **msgspec.to_builtins(settings(connector, detector__warmup=64))) as monitor:
         yield monitor
 
@@ -37,9 +36,11 @@ def names_the_reflection(probe):
     )
 
 
-@contextmanager
-def nfacctd(folder, kafka):
-    """With the connector's own nfacctd.conf, but for its addresses and a quicker purge."""
+def collect(flows, folder, kafka):
+    """Runs nfacctd on the connector's own nfacctd.conf, but for its addresses and its timing.
+
+    Hours of flows pass in a second here, so two purges could overtake each other. There is one, as it stops.
+    """
     program = shutil.which("nfacctd", path=f"{os.environ['PATH']}:/usr/sbin")
     if program is None:
         pytest.skip("pmacct is not installed")
@@ -48,27 +49,40 @@ def nfacctd(folder, kafka):
         address = free.getsockname()
     text, log = connector_file("pmacct").with_name("nfacctd.conf").read_text(), folder / "nfacctd.log"
     own = {"nfacctd_port": address[1], "kafka_broker_port": kafka.brokers.rpartition(":")[2]}
-    for key, value in (own | {"kafka_topic": kafka.topic, "kafka_refresh_time": 1}).items():
+    for key, value in (own | {"kafka_topic": kafka.topic, "kafka_refresh_time": 3600}).items():
         text = re.sub(f"(?m)^{key}:.*", f"{key}: {value}", text)
-    (folder / "nfacctd.conf").write_text(f"{text}nfacctd_ip: 127.0.0.1\n")
+    (folder / "nfacctd.conf").write_text(f"{text}nfacctd_ip: 127.0.0.1\ndebug: true\ndebug_internal_msg: true\n")
     with log.open("w") as stderr:
         process = subprocess.Popen([program, "-f", folder / "nfacctd.conf"], stderr=stderr, start_new_session=True)
+
+    def logged(words):
+        return log.read_text().count(words)
+
     try:
-        wait_until(lambda: "waiting for NetFlow" in log.read_text(), "nfacctd")
-        yield address
+        wait_until(lambda: logged("waiting for NetFlow"), "nfacctd")
+        sent = 0
+        with socket.socket(type=socket.SOCK_DGRAM) as exporter:
+            for datagram in datagrams(flows, sampling_rate=10):
+                exporter.sendto(datagram, address)
+                sent += int.from_bytes(datagram[2:4])
+                wait_until(lambda n=sent: logged("buffer released") >= n, "UDP's receiver", pause=0.002)
+            # The Kafka plugin sleeps through flows that came as it started, until another wakes it.
+            (again,) = datagrams(flows[:1], sampling_rate=10)
+            wait_until(lambda: exporter.sendto(again, address) and logged("buffer received") >= sent, "the plugin")
+        process.send_signal(signal.SIGINT)
+        process.wait(90)
+        return sent
     finally:
-        os.killpg(process.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
 
 def test_netflow_through_pmacct_and_kafka_gives_an_episode_that_names_the_victim(kafka, probe, tmp_path):
     probe.create_input()
-    with nfacctd(tmp_path, kafka) as address, daemon(kafka, "pmacct") as monitor:
-        with socket.socket(type=socket.SOCK_DGRAM) as exporter:
-            for datagram in datagrams(inject(background(105, 20), [REFLECTION]), sampling_rate=10):
-                exporter.sendto(datagram, address)
-                time.sleep(0.01)  # UDP has no back-pressure
-        monitor.reaches(vectors=95)
+    with daemon(kafka, "pmacct") as monitor:
+        sent = collect(inject(background(105, 20), [REFLECTION]), tmp_path, kafka)
+        monitor.reaches(flows=sent, vectors=95)
     assert names_the_reflection(probe)
     assert not monitor.counts.get("rejects") and not monitor.counts.get("late_records")
 

@@ -17,19 +17,23 @@ from stream_outliers.features.selectors import spell
 from tests.series.samples import START, service
 
 HISTORY_STEPS, BROKEN, GAP_AT, GAP_MINUTES = 400, range(350, 370), 300, 21 * 60
+NOW = START + 60 * (HISTORY_STEPS + GAP_MINUTES + 240)  # the present, for the tests that read the history
 
 
 @dataclass
 class Target:
-    """Work done follows requests taken, until `agreeing` is cleared. Each always stays in the same range."""
+    """Work done follows requests taken, until `agreeing` is cleared. Each always stays in the same range.
+
+    The noise is bounded, so that no agreeing pair is an outlier, whichever of the scrapes succeed.
+    """
 
     agreeing: bool = True
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def __call__(self, request):
         taken = self.random.uniform(20, 80)
-        done = (taken if self.agreeing else 100 - taken) + self.random.normal(0, 0.5)
-        page = f"shop_taken {taken}\nshop_done {done}\nprocess_open_fds 12\n"
+        done = (taken if self.agreeing else 100 - taken) + self.random.uniform(-1, 1)
+        page = f"shop_taken {taken}\nshop_done {done}\n"
         return 200, {"Content-Type": "text/plain; version=0.0.4"}, page.encode()
 
 
@@ -37,7 +41,6 @@ class Target:
 class Prometheus:
     url: str
     target: Target
-    first_minute: int  # of the history, in epoch seconds
 
 
 @contextmanager
@@ -68,7 +71,7 @@ def serving(respond):
             server.shutdown()
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -83,17 +86,14 @@ def get(url):
 
 
 def _write_history(folder):
-    first = int(time.time()) // 60 * 60 - 60 * (HISTORY_STEPS + GAP_MINUTES + 240)
     lines = [
-        f"{spell(labels)} {value} {first - 7 + when - START + 60 * GAP_MINUTES * (when - START >= 60 * GAP_AT)}\n"
+        f"{spell(labels)} {value} {when - 7 + 60 * GAP_MINUTES * (when - START >= 60 * GAP_AT)}\n"
         for labels, when, value in service(HISTORY_STEPS, gauges=5, broken=BROKEN)
     ]
-    now = int(time.time())
-    lines += [f'process_open_fds{{job="shop"}} 12 {when}\n' for when in range(now - 600, now, 15)]
+    lines += [f'process_open_fds{{job="shop"}} 12 {when}\n' for when in range(NOW - 600, NOW + 600, 15)]
     (folder / "history.txt").write_text("".join(lines) + "# EOF\n")
     create = ["promtool", "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=54h"]
     subprocess.run([*create, "history.txt", "data"], cwd=folder, check=True, capture_output=True)
-    return first
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +101,7 @@ def prometheus(tmp_path_factory):
     if not (shutil.which("prometheus") and shutil.which("promtool")):
         pytest.skip("prometheus is not installed")
     folder, target = tmp_path_factory.mktemp("prometheus"), Target()
-    first = _write_history(folder)
+    _write_history(folder)
     with serving(target) as address, (folder / "log").open("w") as log:
         job = f"{{job_name: shop, scrape_interval: 100ms, static_configs: [{{targets: ['{address}']}}]}}"
         (folder / "prometheus.yml").write_text(f"scrape_configs: [{job}]")
@@ -111,6 +111,6 @@ def prometheus(tmp_path_factory):
                 listening = re.compile(r'Listening on" address=(127\.0\.0\.1:[1-9]\d*)')
                 url = "http://" + until(lambda: listening.search((folder / "log").read_text()))[1]
                 until(lambda: get(f"{url}/-/ready"))
-                yield Prometheus(url, target, first)
+                yield Prometheus(url, target)
             finally:
                 process.kill()

@@ -22,9 +22,9 @@ def test_a_backlog_scattered_over_partitions_gives_the_episode(kafka, probe, mon
     probe.create_input(3)
     for number in range(3):
         probe.produce([log[at] for at in np.flatnonzero(partitions == number)], number)
-    with worker(
-        replace(kafka, rekey=config.kafka.rekey, driver=driver), input=config.input, limits=config.limits
-    ) as monitor:
+    # A stall must not cost the worker its partitions, or it would count some samples twice.
+    kafka = replace(kafka, rekey=config.kafka.rekey, driver=driver, session_seconds=60, timeout_seconds=60)
+    with worker(kafka, input=config.input, limits=config.limits) as monitor:
         monitor.reaches(samples=len(log))
     assert not monitor.counts["late_records"] and 337 <= monitor.counts["vectors"] <= 340
     (episode,) = [event for event in probe.alerts() if event.get("state") == "open"]

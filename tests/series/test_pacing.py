@@ -36,7 +36,7 @@ def released(reader, batches):
 
 @pytest.mark.parametrize("wild", [None, 0, 20, 99])
 def test_a_partition_waits_for_a_slower_one_and_is_not_saved_past_what_it_gave(wild):
-    reader = paced()
+    reader = paced(timeout_seconds=3600)
     assert released(reader, minutes(FAST, 0, 100, wild)) == [] and reader.position(FAST) == 0
     order = released(reader, minutes(SLOW, 0, 50))
     assert 48 <= reader.position(FAST) <= 52

@@ -10,6 +10,7 @@ import time
 import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import parse_qs
 
 import pytest
@@ -18,11 +19,12 @@ from click.testing import CliRunner
 from stream_outliers.cli.main import main
 from stream_outliers.cli.settings import load_config
 from stream_outliers.errors import UserError
-from stream_outliers.promql import poller
+from stream_outliers.promql import checkup, poller
 from stream_outliers.promql.client import Client
 from stream_outliers.promql.settings import PromqlSettings
 from stream_outliers.web.monitor import Monitor
-from tests.series.servers import BROKEN, GAP_MINUTES, get, serving, until
+from tests.series.samples import START
+from tests.series.servers import BROKEN, GAP_MINUTES, NOW, get, serving, until
 
 pytestmark = pytest.mark.xdist_group("prometheus")
 
@@ -34,6 +36,15 @@ QUEUE = 'queue{job="api",queue="3"}'
 @pytest.fixture(autouse=True)
 def in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """In this process the time of day stands still, but for a minute with each `catch_up`."""
+    clock = SimpleNamespace(now=NOW + 10, time=lambda: clock.now, monotonic=time.monotonic, sleep=time.sleep)
+    for module in (checkup, poller):
+        monkeypatch.setattr(module, "time", clock)
+    return clock
 
 
 def configure(url, promql=HISTORY, more=""):
@@ -51,9 +62,10 @@ def model(*arguments, code=0):
     return cli("model", *arguments, "--config", "c.toml", code=code)
 
 
-def catch_up(stop=None, **promql):
+def catch_up(**promql):
+    poller.time.now += 60
     config, events = load_config("c.toml", {f"promql.{key}": value for key, value in promql.items()}), []
-    poller.run_poller(config.promql, config.pipeline, Monitor(), stop or threading.Event(), events.extend, once=True)
+    poller.run_poller(config.promql, config.pipeline, Monitor(), threading.Event(), events.extend, once=True)
     return events
 
 
@@ -88,8 +100,9 @@ def test_two_metrics_that_stop_agreeing_give_an_episode_even_across_a_kill(prome
 
     with running():
         until(lambda: saved() > 20)
+    killed_at = saved()
     with running() as process:
-        until(lambda: saved() > 135)
+        until(lambda: saved() > max(killed_at, 135))
         assert not episodes()
         with pytest.raises(UserError, match="another process is running"):
             catch_up()
@@ -97,27 +110,29 @@ def test_two_metrics_that_stop_agreeing_give_an_episode_even_across_a_kill(prome
         (episode,) = until(episodes)
         metrics = re.findall(r"http://\S+/metrics", Path("log").read_text())[-1]
         until(lambda: "\nstream_outliers_episodes_total 1.0" in get(metrics))
-        assert "frozen" in model("freeze") and json.loads(model("show"))["frozen"]
+        assert "frozen" in model("freeze", "--wait", "120") and json.loads(model("show"))["frozen"]
         process.terminate()
-        assert process.wait(30) == 0
+        assert process.wait(120) == 0
     assert int(episode["id"].split("/")[2]) > broke * 1000 - 200
     assert {part["feature"].partition("{")[0] for part in episode["features"]} == {"shop_done", "shop_taken"}
     assert all('job="shop"' in part["feature"] and 17 < part["observed"] < 83 for part in episode["features"])
 
 
 @pytest.mark.parametrize("grouping", ["", 'group_by = "job"'])
-def test_the_backfill_warms_the_model_and_a_restart_goes_on_from_the_cursor(prometheus, grouping):
+def test_the_backfill_warms_the_model_and_a_restart_goes_on_from_the_cursor(prometheus, clock, grouping):
     configure(prometheus.url, more=grouping)
     events = catch_up()
     (episode,) = [event for event in events if getattr(event, "state", "") == "open"]
     assert episode.features[0].feature == QUEUE and episode.key == ("api" if grouping else "")
-    assert (episode.start.timestamp() - prometheus.first_minute) / 60 - GAP_MINUTES in BROKEN[:5]
+    assert (episode.start.timestamp() - START) / 60 - GAP_MINUTES in BROKEN[:5]
     assert [name for name in outline(events) if "starv" in name] == ["starvation", "starvation_over", "starvation"]
     assert catch_up() == []
 
     os.remove("stream-outliers.state")
-    ages = [time.time() - prometheus.first_minute - 60 * minute for minute in (100, 800, GAP_MINUTES + 355)]
-    parts = [catch_up(delay_seconds=age) for age in (*ages, 30)]
+    parts = []
+    for end in (*(START + 60 * minute for minute in (100, 800, GAP_MINUTES + 355)), NOW):
+        clock.now = end
+        parts.append(catch_up())
     assert all(parts[1:]) and [name for part in parts for name in outline(part)] == outline(events)
 
 
@@ -182,7 +197,7 @@ def test_an_outage_and_refused_ranges_lose_nothing(prometheus, monkeypatch):
 
     with serving(unreliable) as address:
         config, monitor = load_config("c.toml", {"promql.url": f"http://{address}"}), Monitor()
-        timer = threading.Timer(60, stop.set)
+        timer = threading.Timer(180, stop.set)
         timer.start()
         poller.run_poller(config.promql, config.pipeline, monitor, stop, show)
         timer.cancel()
