@@ -16,6 +16,8 @@ from stream_outliers.pipeline.settings import PipelineSettings
 from stream_outliers.pipeline.stages import make_model, make_stage
 from stream_outliers.storage import seal, unseal
 
+_REFIT_COUNTS = ("refits", "refit_failures", "refit_seconds")
+
 
 @dataclass(frozen=True)
 class Surroundings:
@@ -45,6 +47,7 @@ class Monitor:
         self.announcer = Announcer(state.key, around.settings, state.announcer, every_row=around.every_row)
         self.changed = True
         self._around = around
+        self._refit_offsets: dict[str, float] = {}
         # An input that may end during the warm-up is held back until it is clear that it will not.
         self._held: list[Records] | None = [] if around.finite and state.model is None else None
 
@@ -59,7 +62,13 @@ class Monitor:
         """The same monitor under other settings or another budget; UserError if its state does not fit them."""
         monitor = Monitor(self._state(), around)
         monitor._held = self._held
+        monitor.succeed(self)
         return monitor
+
+    def succeed(self, old: "Monitor | None") -> None:
+        """The counts of refits go on from the key's last model. Those of an imported one were made elsewhere."""
+        before, own = old.status().status if old else None, self.model.status()
+        self._refit_offsets = {name: getattr(before, name, 0) - getattr(own, name) for name in _REFIT_COUNTS}
 
     def process(self, records: Records, report: Report) -> None:
         assert records.ages is not None
@@ -92,7 +101,10 @@ class Monitor:
         state = self.announcer.state
         episodes = tuple(state.open.values())
         first, others = episodes[0] if episodes else None, episodes[1:]
-        return ModelStatus(self.key, self.model.status(), first, finite(state.time), state.step / 1000, others)
+        status = self.model.status()
+        counts = {name: getattr(status, name) + offset for name, offset in self._refit_offsets.items()}
+        status = msgspec.structs.replace(status, **counts)
+        return ModelStatus(self.key, status, first, finite(state.time), state.step / 1000, others)
 
     def _score(self, produced: Produced, records: Records, report: Report) -> None:
         self.changed = True

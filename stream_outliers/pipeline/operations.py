@@ -52,7 +52,7 @@ def _obey(command: Command, key: str, fleet: Fleet, at: Records, report: Report)
     if monitor and action in ("accept", "reset", "import"):
         monitor.announcer.close(action, stamp(at, 0), place(at, 0), report)
     if action in ("reset", "import"):
-        fleet.add(MonitorState(key, model=command.model or None, age=place(at, 0)[0]))
+        fleet.add(MonitorState(key, model=command.model or None, age=place(at, 0)[0])).succeed(monitor)
 
 
 def wants_tick(age: int, fleet: Fleet) -> bool:

@@ -8,6 +8,7 @@ from stream_outliers.errors import SnapshotError, UserError
 from stream_outliers.pipeline.commands import Command
 from stream_outliers.pipeline.dump import DumpWriter, replay
 from stream_outliers.pipeline.pipeline import Pipeline
+from stream_outliers.web.monitor import Monitor
 from tests.pipeline.logs import Result, messages, objects, run, settings, vectors
 
 LOG = messages(objects(vectors(1500, spikes=[*range(590, 600), 1400]), step=1))
@@ -72,6 +73,31 @@ def test_an_imported_model_needs_no_warm_up():
     command(fresh, action="import", model=model)
     fresh.add(fresh.pipeline.feed(LOG.slice(500, 700)))
     np.testing.assert_allclose(fresh.scores(), run(settings(), LOG.slice(0, 700)).scores()[500:], rtol=1e-4)
+
+
+@pytest.mark.parametrize("own_rows", [0, 500])
+def test_only_refits_made_here_are_counted_whatever_is_imported_or_reset(own_rows):
+    elsewhere, watcher = run(settings(), LOG).pipeline, Monitor()
+    result = Result(Pipeline(settings(), "t"))
+
+    def counted():
+        watcher.report("t/0", result.pipeline.statuses())
+        return watcher.counts["refits"]
+
+    def made(start, stop):
+        before = sum(model.status.model for model in result.pipeline.statuses())
+        result.pipeline.feed(LOG.slice(start, stop))
+        return sum(model.status.model for model in result.pipeline.statuses()) - before
+
+    assert counted() == 0
+    refits = made(0, own_rows)
+    command(result, action="import", model=elsewhere.export())
+    assert counted() == refits < elsewhere.statuses()[0].status.refits
+    refits += made(own_rows, 900)
+    command(result, action="configure", settings=settings(alerts={"max_vector_events": 0}))
+    command(result, action="reset")
+    refits += made(900, 1500)
+    assert counted() == refits > 0
 
 
 @pytest.mark.parametrize(
