@@ -22,7 +22,7 @@ from deploy.kafka.broker import free_ports
 from stream_outliers.formats.events import encode_event
 from stream_outliers.kafka.cluster import Cluster
 from stream_outliers.kafka.control import GroupControl
-from stream_outliers.kafka.drivers.base import Record
+from stream_outliers.kafka.drivers.base import Partition, Record
 from stream_outliers.kafka.store import SnapshotStore
 from stream_outliers.kafka.worker import run_worker
 from stream_outliers.pipeline.dump import replay
@@ -55,7 +55,7 @@ class Stream:
         return [msgspec.json.encode(row) for row in rows]
 
 
-def wait_until(condition, what, seconds=90, pause=0.05):
+def wait_until(condition, what, seconds=180, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:
@@ -77,14 +77,15 @@ def write_config(path, **tables):
 class WorkerProcess:
     """`stream-outliers run`, with its log in a file."""
 
-    def __init__(self, folder, **tables):
+    def __init__(self, folder, stop_seconds=150, **tables):
         (port,) = free_ports(1)
         self.url = f"http://127.0.0.1:{port}"
         handle = tempfile.mkdtemp(prefix="worker-", dir=folder)
         self.log = Path(handle) / "log"
         config = write_config(Path(handle) / "config.toml", **tables)
         with self.log.open("wb") as log:
-            self.process = subprocess.Popen([*COMMAND, "run", config, "--listen", f"127.0.0.1:{port}"], stderr=log)
+            flags = ["--listen", f"127.0.0.1:{port}", "--stop-seconds", str(stop_seconds)]
+            self.process = subprocess.Popen([*COMMAND, "run", config, *flags], stderr=log)
 
     def __enter__(self):
         return self
@@ -95,7 +96,9 @@ class WorkerProcess:
     def get(self, path):
         """The body, or None unless the answer is 200."""
         try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(self.url + path, timeout=5) as reply:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                self.url + path, timeout=60
+            ) as reply:
                 return reply.read().decode()
         except OSError:
             if self.process.poll() is not None:
@@ -110,17 +113,21 @@ class WorkerProcess:
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
-        return self.process.wait(90)
+        return self.process.wait(180)
 
 
 class Watched(Monitor):
     running = None
 
-    def wait(self, condition, what="the worker", seconds=60):
+    def wait(self, condition, what="the worker", seconds=180):
         wait_until(lambda: (self.running.done() and self.running.result()) or condition(), what, seconds)
 
-    def reaches(self, seconds=60, **counts):
-        self.wait(lambda: all(self.counts.get(name, 0) >= n for name, n in counts.items()), str(counts), seconds)
+    def reaches(self, seconds=180, **counts):
+        def reached():
+            with self.lock:  # so that all else of the same batch has been noted too
+                return all(self.counts.get(name, 0) >= least for name, least in counts.items())
+
+        self.wait(reached, str(counts), seconds)
 
 
 @contextmanager
@@ -140,14 +147,14 @@ def worker(kafka, monitor=None, **tables):
 class Probe(Cluster):
     """A cluster as seen from outside the workers."""
 
-    def create_input(self, partitions=1):
-        self.admin.create(self.settings.topic, partitions, {})
-        wait_until(lambda: self.describe(self.settings.topic), "the topic")
-        self.offsets(self.partitions(self.settings.topic), "end")
+    def create_input(self, partitions=1, replicas=-1):
+        self.admin.create(self.settings.topic, partitions, {}, replicas=replicas)
+        width = self.existing(self.settings.topic).partitions
+        self.offsets([Partition(self.settings.topic, number) for number in range(width)], "end")
         return self
 
     def produce(self, values, partition=0, key=None):
-        self._producer.send(self.settings.topic, [Record(key, value, partition) for value in values]).wait(60)
+        self._producer.send(self.settings.topic, [Record(key, value, partition) for value in values]).wait(300)
 
     def values(self, topic):
         return [value for each in self.partitions(topic) for messages in self.read(each) for value in messages.values]

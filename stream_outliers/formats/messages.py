@@ -1,6 +1,7 @@
 """A run of messages from one ordered log, held by column."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -29,6 +30,14 @@ class Messages:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @cached_property
+    def sizes(self) -> NDArray[np.int64]:
+        """Of the values; -1 for a tombstone."""
+        try:
+            return np.fromiter(map(len, self.values), np.int64, len(self))  # type: ignore[arg-type]
+        except TypeError:
+            return np.array([-1 if value is None else len(value) for value in self.values], np.int64)
 
     def slice(self, start: int, stop: int) -> Self:
         return self._select(np.s_[start:stop], self.keys[start:stop], self.values[start:stop])

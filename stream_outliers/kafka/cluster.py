@@ -9,6 +9,7 @@ from typing import Literal, Self, TypeVar
 from stream_outliers.formats.messages import Messages
 from stream_outliers.kafka.drivers import choose_driver
 from stream_outliers.kafka.drivers.base import (
+    BATCH_BYTES,
     BrokerError,
     OutOfRangeError,
     Partition,
@@ -53,8 +54,8 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self._clients.close()
 
-    def new_producer(self) -> Producer:
-        return self._clients.enter_context(closing(self.driver.producer()))
+    def new_producer(self, batch_bytes: int = BATCH_BYTES) -> Producer:
+        return self._clients.enter_context(closing(self.driver.producer(batch_bytes)))
 
     def new_reader(self) -> Reader:
         return self._clients.enter_context(closing(self.driver.reader()))
@@ -80,6 +81,16 @@ class Cluster:
 
     def describe(self, topic: str) -> TopicInfo | None:
         return self.patiently(lambda: self.admin.describe(topic))
+
+    def existing(self, topic: str) -> TopicInfo:
+        """One broker may list a new topic before another does."""
+
+        def attempt() -> TopicInfo:
+            if (info := self.admin.describe(topic)) is None:
+                raise BrokerError(f"Kafka at {self.settings.brokers} does not list topic {topic}")
+            return info
+
+        return self.patiently(attempt)
 
     def partitions(self, topic: str) -> list[Partition]:
         info = self.describe(topic)

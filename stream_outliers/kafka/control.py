@@ -93,8 +93,10 @@ class GroupControl:
             raise UserError(f"no worker of group {self._kafka.group_id} has read {log} yet")
         if (start := self._cluster.offset(log, "start")) > history.begin.offset:
             logger.warning("retention removed %s up to offset %d, so a replay will differ from the run", log, start)
+        elif history.forgotten:
+            logger.warning("the oldest commands and ticks of %s are no longer kept, so a replay may differ", log)
         writer, intake = DumpWriter(file, *log, history.begin.settings), Intake(self._kafka)
         for command in history.pins:
-            writer.command(self._journal.with_model(command))
+            writer.command(self._journal.with_model(log, command))
         for messages in self._cluster.read(log, history.begin.offset, end):
             writer.messages(intake.prepare(messages))

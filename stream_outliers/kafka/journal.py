@@ -1,103 +1,21 @@
-"""One ordered record, for the whole group, of who owns each log and of what acted on it from outside.
-
-A claim's offset is its owner's epoch. What an owner writes counts only while its claim is the latest, so every reader
-agrees on which commands were pinned, and where, even if an evicted worker writes late.
-"""
+"""One ordered record, for the whole group, of who owns each log and of what acted on it from outside."""
 
 import uuid
 from collections import defaultdict
-from dataclasses import dataclass, field
 
 import msgspec
 
 from stream_outliers.errors import SnapshotError
 from stream_outliers.kafka.cluster import Cluster
 from stream_outliers.kafka.drivers.base import Partition
+from stream_outliers.kafka.entries import Claim, Entry, History, Layout, Pins, Request, Summary
 from stream_outliers.kafka.store import join, split
 from stream_outliers.kafka.topics import IMPORTS, JOURNAL
 from stream_outliers.pipeline.commands import Command
-from stream_outliers.pipeline.settings import PipelineSettings
 from stream_outliers.storage import seal, unseal
 
 _VERSION = 1
-
-
-class Layout(msgspec.Struct, tag=True):
-    """How a topic was found, and whether it was being re-keyed."""
-
-    topic: str
-    identity: int
-    partitions: int
-    rekey: bool
-
-
-class Claim(msgspec.Struct, tag=True):
-    log: Partition
-    owner: str
-
-
-class Request(msgspec.Struct, tag=True):
-    """An operator's command, for the owner to pin. A model to import is in `chunks`, from offset `start` on."""
-
-    log: Partition
-    command: Command
-    chunks: list[bytes]
-    start: int
-
-
-class _ByOwner(msgspec.Struct, tag=True):
-    log: Partition
-    epoch: int
-
-
-class Begin(_ByOwner):
-    """Where the log's history starts, and under which settings."""
-
-    offset: int
-    settings: PipelineSettings
-
-
-class Pin(_ByOwner):
-    command: Command
-
-
-class Answer(_ByOwner):
-    id: str
-    done: bool
-    message: str
-
-
-class Release(_ByOwner):
-    """The owner has saved and stopped. No worker has judged anything at or past `horizon`."""
-
-    horizon: int
-
-
-Entry = Layout | Claim | Request | Begin | Pin | Answer | Release
-
-
-@dataclass
-class History:
-    """What the journal says of one log. A horizon of None is unknown: that owner did not stop in good order."""
-
-    epoch: int = -1
-    owner: str = ""
-    horizon: int | None = 0
-    inherited_horizon: int | None = 0
-    begin: Begin | None = None
-    pins: list[Command] = field(default_factory=list)
-    pending: dict[str, Command] = field(default_factory=dict)
-    answers: dict[str, Answer] = field(default_factory=dict)
-
-    @property
-    def owned(self) -> bool:
-        return self.horizon is None
-
-    @property
-    def settings(self) -> PipelineSettings | None:
-        """Those that were pinned last."""
-        first = self.begin.settings if self.begin else None
-        return [first, *(pin.settings for pin in self.pins if pin.settings)][-1]
+_PINS_AN_ENTRY = 50
 
 
 class Journal:
@@ -106,7 +24,7 @@ class Journal:
         self.partition = Partition(cluster.settings.state, JOURNAL)
         self._imports = Partition(cluster.settings.state, IMPORTS)
         self._position = 0
-        self._requests: dict[str, Request] = {}
+        self._live: dict[bytes, tuple[int, Partition, str]] = {}  # each entry's offset, log and request, if it is one
         self.logs: defaultdict[Partition, History] = defaultdict(History)
         self.layouts: defaultdict[str, list[Layout]] = defaultdict(list)
         self.catch_up()
@@ -116,22 +34,18 @@ class Journal:
         if end <= self._position:
             return
         for messages in self._cluster.read(self.partition, self._position, end):
-            for offset, value in zip(messages.offsets.tolist(), messages.values, strict=True):
-                try:
-                    self._apply(offset, unseal(value or b"", Entry, kind=b"JRNL", version=_VERSION))  # type: ignore[arg-type]
-                except SnapshotError as error:
-                    raise SnapshotError(
-                        f"cannot read offset {offset} of {self.partition} ({error}):"
-                        " did a newer release write it, or is it another program's topic?"
-                    ) from None
+            for offset, key, value in zip(messages.offsets.tolist(), messages.keys, messages.values, strict=True):
+                self._apply(offset, key or b"", value)
+                self._position = offset + 1
         self._position = end
 
     def append(self, *entries: Entry) -> None:
         """Returns once they, and all before them, have been read back."""
-        # The keys are unique, so compaction removes none.
+        # The keys are unique, so compaction removes only what `sum_up` deletes.
         pairs = [(uuid.uuid4().hex.encode(), seal(entry, kind=b"JRNL", version=_VERSION)) for entry in entries]
-        self._cluster.write(self.partition, pairs)
-        self.catch_up()
+        last = self._cluster.write(self.partition, pairs)
+        # A deposed leader may name an older end for a moment.
+        self.catch_up(max(last + 1, self._cluster.offset(self.partition, "end")))
 
     def claim(self, logs: list[Partition]) -> dict[Partition, int]:
         """Takes these logs over. Returns the epoch of each, but for any that another worker claimed just after."""
@@ -146,40 +60,66 @@ class Journal:
         self._cluster.write(self._imports, chunks.items())
         self.append(*(Request(log, without_model(command), keys, start) for log in logs))
 
-    def with_model(self, command: Command) -> Command:
+    def with_model(self, log: Partition, command: Command) -> Command:
         if command.action != "import":
             return command
-        request = self._requests[command.id]
+        if command.id not in self.logs[log].requests:
+            raise SnapshotError(f"the model that was imported to {log} at offset {command.offset} is no longer kept")
+        _, request = self.logs[log].requests[command.id]
         chunks = self._cluster.read_latest(self._imports, f"{command.id}/".encode(), request.start)
         return msgspec.structs.replace(command, model=join(request.chunks, chunks))
 
     def first_width(self, topic: str) -> int:
         return self.layouts[topic][0].partitions
 
-    def _apply(self, offset: int, entry: Entry) -> None:
+    def sum_up(self, log: Partition, epoch: int, forget: int) -> None:
+        """Replaces the log's entries by a summary, which leaves out its `forget` oldest pins."""
+        history, before = self.logs[log], self._position
+        begin, pins = history.begin, history.pins[forget:]
+        if begin:
+            begin = msgspec.structs.replace(begin, settings=history.settings_after(forget))
+        self.append(
+            *(Pins(log, epoch, pins[at : at + _PINS_AN_ENTRY]) for at in range(0, len(pins), _PINS_AN_ENTRY)),
+            Summary(log, epoch, before, begin, len(pins), history.forgotten + forget, list(history.pending)),
+        )
+        if history.epoch == epoch:
+            self._delete(log, before)
+
+    def _delete(self, log: Partition, before: int) -> None:
+        """Models go before the requests that lead to them, so that the next summary finishes what a crash leaves."""
+        history = self.logs[log]
+        stale = {
+            key: request
+            for key, (offset, owner, request) in self._live.items()
+            if owner == log and offset < before and offset != history.epoch
+            if not (request and history.needs_request(request))
+        }
+        for name in filter(None, stale.values()):
+            chunks = history.requests[name][1].chunks
+            if chunks and not any(other.needs_request(name) for other in self.logs.values()):
+                self._cluster.write(self._imports, [(key, None) for key in chunks])
+        self._cluster.write(self.partition, [(key, None) for key in stale])
+        self.catch_up()
+
+    def _apply(self, offset: int, key: bytes, value: bytes | None) -> None:
+        if value is None:
+            if key in self._live:
+                _, log, request = self._live.pop(key)
+                self.logs[log].requests.pop(request, None)
+                self.logs[log].pending.pop(request, None)
+            return
+        try:
+            entry: Entry = unseal(value, Entry, kind=b"JRNL", version=_VERSION)  # type: ignore[arg-type]
+        except SnapshotError as error:
+            raise SnapshotError(
+                f"cannot read offset {offset} of {self.partition} ({error}):"
+                " did a newer release write it, or is it another program's topic?"
+            ) from None
         if isinstance(entry, Layout):
             self.layouts[entry.topic].append(entry)
-            return
-        history = self.logs[entry.log]
-        match entry:
-            case Claim():
-                history.epoch, history.owner = offset, entry.owner
-                history.inherited_horizon, history.horizon = history.horizon, None
-            case Request():
-                history.pending[entry.command.id] = entry.command
-                self._requests[entry.command.id] = entry
-            case _ if entry.epoch != history.epoch:
-                pass
-            case Begin():
-                history.begin, history.pins = entry, []
-            case Pin():
-                history.pins.append(entry.command)
-                history.pending.pop(entry.command.id, None)
-            case Answer():
-                history.answers[entry.id] = entry
-                history.pending.pop(entry.id, None)
-            case Release():
-                history.horizon = entry.horizon
+        else:
+            self._live[key] = offset, entry.log, entry.command.id if isinstance(entry, Request) else ""
+            self.logs[entry.log].apply(offset, entry)
 
 
 def without_model(command: Command) -> Command:

@@ -4,8 +4,9 @@ import logging
 
 from stream_outliers.errors import UserError
 from stream_outliers.kafka.cluster import Cluster
-from stream_outliers.kafka.drivers.base import BrokerError, TopicInfo
-from stream_outliers.kafka.journal import Journal, Layout
+from stream_outliers.kafka.drivers.base import TopicInfo
+from stream_outliers.kafka.entries import Layout
+from stream_outliers.kafka.journal import Journal
 from stream_outliers.kafka.session import Session
 from stream_outliers.kafka.settings import KafkaSettings
 
@@ -18,8 +19,7 @@ def watch_topics(session: Session) -> None:
     kafka = session.cluster.settings
     refuse_foreign_copies(session.cluster, session.journal)
     for topic in sorted({kafka.topic, kafka.log}):
-        if (info := session.cluster.describe(topic)) is None:
-            raise BrokerError(f"topic {topic} is gone")
+        info = session.cluster.existing(topic)
         if added := added_partitions(kafka, session.journal, topic, info):
             logger.warning("%s", explain_growth(kafka, topic, added, grouped=session.settings.grouped))
             session.observer.count("added_partitions", added)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from stream_outliers.errors import SnapshotError
-from stream_outliers.formats.messages import Messages
+from stream_outliers.formats.messages import Messages, Reject
 from stream_outliers.kafka.drivers.base import Partition, Record
 from stream_outliers.kafka.intake import ORIGIN
 from stream_outliers.kafka.session import Session
@@ -57,12 +57,8 @@ class Rekeying(Task):
 
     def handle(self, messages: Messages) -> None:
         readable = self.session.intake.prepare(messages)
-        if refused := readable.refused:
-            output = Output(rejects=list(refused.values()), counts=Counter(messages=len(refused)))
-            self.session.outbox.publish(output, self.name, messages)
-            self.session.observer.record(self.name, output)
-            readable = replace(readable.take(np.flatnonzero(~np.isin(readable.offsets, list(refused)))), refused={})
-        routed = self._router.route(readable)
+        routed = self._router.route(self._without(readable.refused, readable, messages))
+        routed = self._without(self._too_large(routed), routed, messages)
         assert routed.sources is not None and routed.source_positions is not None
         columns = routed.keys, routed.values, routed.timestamps, routed.sources, routed.source_positions
         records = [
@@ -71,6 +67,22 @@ class Rekeying(Task):
         ]
         self.session.outbox.send(self._target, records)
         self.session.observer.count("rekeyed_messages", len(records))
+
+    def _too_large(self, routed: Messages) -> dict[int, Reject]:
+        """A message may have fitted the input only because it was compressed there."""
+        sizes = ORIGIN.size + routed.sizes + [len(key or b"") for key in routed.keys]
+        offsets = routed.offsets[sizes >= self.session.outbox.room[self._target]].tolist()
+        detail = f"it does not fit the re-key topic {self._target}: raise that topic's max.message.bytes"
+        return {offset: Reject(offset, "too_large", detail) for offset in offsets}
+
+    def _without(self, refused: dict[int, Reject], messages: Messages, originals: Messages) -> Messages:
+        """The refused ones become dead letters."""
+        if not refused:
+            return messages
+        output = Output(rejects=list(refused.values()), counts=Counter(messages=len(refused)))
+        self.session.outbox.publish(output, self.name, originals)
+        self.session.observer.record(self.name, output)
+        return replace(messages.take(np.flatnonzero(~np.isin(messages.offsets, list(refused)))), refused={})
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.position, {}, [])

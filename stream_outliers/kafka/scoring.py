@@ -2,13 +2,17 @@
 
 import logging
 import time
+from bisect import bisect_left, bisect_right
+from collections import deque
 from functools import partial
+from operator import attrgetter
 
 from stream_outliers.errors import SnapshotError, UserError
 from stream_outliers.formats.events import NoticeEvent
 from stream_outliers.formats.messages import Messages
 from stream_outliers.kafka.drivers.base import BrokerError, Partition
-from stream_outliers.kafka.journal import Answer, Pin, without_model
+from stream_outliers.kafka.entries import Answer, Pin
+from stream_outliers.kafka.journal import without_model
 from stream_outliers.kafka.session import Session
 from stream_outliers.kafka.task import Task
 from stream_outliers.pipeline.commands import Command
@@ -18,6 +22,7 @@ from stream_outliers.pipeline.pipeline import Pipeline
 logger = logging.getLogger(__name__)
 
 STATUSES_A_SECOND = 500  # with more models than this, the metrics on each are renewed less often
+KEPT_PINS = 10_000  # for a dump, where retention never removes the log
 
 
 class Scoring(Task):
@@ -26,10 +31,12 @@ class Scoring(Task):
         self._whole = True  # snapshots share no chunk with those of another owner
         self._last_message = self._listed_at = time.monotonic()
         self._statuses: list[ModelStatus] = []
+        # How many pins each of the last snapshots holds. The newest may be unfinished, and two are kept.
+        self._saved_pins = deque([0] * 3, maxlen=3)
         self._restore()
         for command in self.history.pins:
             if command.offset >= self.pipeline.position:
-                self.pipeline.schedule(session.journal.with_model(command))
+                self.pipeline.schedule(session.journal.with_model(log, command))
         session.observer.report(self.name, self.statuses())
         self._emit(self.pipeline.settle())
         if self.pipeline.settings != session.settings:
@@ -63,7 +70,16 @@ class Scoring(Task):
 
     def snapshot(self) -> Snapshot:
         whole, self._whole = self._whole, False
+        self._saved_pins.append(self.pipeline.pinned)
         return self.pipeline.snapshot(everything=whole)
+
+    def needless_pins(self) -> int:
+        """No restore needs them, as both snapshots hold them. Nor does a dump, once their place in the log is gone."""
+        pins, start = self.history.pins, self.session.cluster.offset(self.log, "start")
+        cut = self.history.begin and start > self.history.begin.offset
+        expired = bisect_right(pins, start, key=attrgetter("offset")) if cut else 0
+        saved = bisect_left(pins, self._saved_pins[0], key=attrgetter("sequence"))
+        return min(saved, max(expired, len(pins) - KEPT_PINS))
 
     def statuses(self) -> list[ModelStatus]:
         if time.monotonic() - self._listed_at >= len(self._statuses) / STATUSES_A_SECOND:
@@ -89,7 +105,7 @@ class Scoring(Task):
     def _obey(self, command: Command) -> None:
         journal = self.session.journal
         try:
-            pinned = self.pipeline.pin(journal.with_model(command))
+            pinned = self.pipeline.pin(journal.with_model(self.log, command))
         except BrokerError:
             raise
         except UserError as error:

@@ -23,7 +23,7 @@ def send_values(
     """Each model's values go to one partition. Returns how many were sent, once all are confirmed."""
     with Cluster(kafka) as cluster:
         topics.provide(cluster, topics.Need(kafka.topic, "input", ("WRITE",), 1))
-        width, outbox = len(cluster.partitions(kafka.topic)), Outbox(cluster)
+        width, outbox = cluster.existing(kafka.topic).partitions, Outbox(cluster, [kafka.topic])
         router = Router(settings) if settings.input.group_by else None
         step = _STEP if rate is None else int(np.clip(rate / 100, 1, _STEP))
         sent, began = 0, time.monotonic()

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from stream_outliers.errors import UserError
 from stream_outliers.formats.messages import Messages
 from stream_outliers.kafka.drivers.base import Partition, Receipt
-from stream_outliers.kafka.journal import Begin, Release
+from stream_outliers.kafka.entries import Begin, Release
 from stream_outliers.kafka.layout import MOVE_ON
 from stream_outliers.kafka.session import Session
 from stream_outliers.kafka.store import SnapshotStore
@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 # Large state is saved less often, so that one partition writes no more than this on average.
 STATE_BYTES_PER_SECOND = 2e6
+LEAST_GROWTH = 100  # of a log's part of the journal, before it is summed up
 
 
 class Task(ABC):
@@ -46,6 +47,10 @@ class Task(ABC):
 
     def statuses(self) -> list[ModelStatus]:
         return []
+
+    def needless_pins(self) -> int:
+        """How many of the oldest the journal may forget."""
+        return 0
 
     @property
     def fenced(self) -> bool:
@@ -92,6 +97,8 @@ class Task(ABC):
         pause *= 2 if self.session.refits.busy else 1
         if self.unsaved and not self._saving and time.monotonic() - self._saved_at >= pause:
             self._start_checkpoint()
+        if self.history.growth > max(LEAST_GROWTH, len(self.history.pins) // 2):
+            self.session.journal.sum_up(self.log, self.epoch, self.needless_pins())
 
     def checkpoint_now(self) -> None:
         self._finish_checkpoint()

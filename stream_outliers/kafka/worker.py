@@ -32,6 +32,7 @@ from stream_outliers.pipeline.settings import PipelineSettings
 logger = logging.getLogger(__name__)
 
 REVIEW_SECONDS = 0.5
+HANDOVER_SHARE = 1 / 3  # of a session
 
 
 @contextmanager
@@ -94,7 +95,7 @@ def _connect(kafka: KafkaSettings, settings: PipelineSettings, observer: Observe
             Journal(cluster),
             stack.enter_context(closing(Membership(cluster.driver, sorted({kafka.topic, kafka.log})))),
             intake,
-            Outbox(cluster),
+            Outbox(cluster, {kafka.alerts, kafka.dead_letters, kafka.log} - {kafka.topic}),
             refits=stack.enter_context(Refits()),
             checkpoints=stack.enter_context(ThreadPoolExecutor(1, "checkpoint")),
         )
@@ -172,7 +173,7 @@ class Worker:
         """The last owner gets a moment to save, which spares a replay and its duplicate alerts."""
         journal, now = self._session.journal, time.monotonic()
         self._awaited = {log: self._awaited.get(log, now) for log in sorted(wanted)}
-        grace = self._kafka.session_seconds / 3
+        grace = self._kafka.session_seconds * HANDOVER_SHARE
         free = [log for log, since in self._awaited.items() if not journal.logs[log].owned or now - since > grace]
         claimed = journal.claim(free) if free else {}
         if any(journal.logs[log].inherited_horizon is None for log in claimed):

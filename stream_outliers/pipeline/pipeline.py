@@ -69,6 +69,11 @@ class Pipeline:
         return finite(self._head.clock.time)
 
     @property
+    def pinned(self) -> int:
+        """The sequence number of the next command."""
+        return self._head.sequence
+
+    @property
     def command_ids(self) -> list[str]:
         return self._head.command_ids
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.kafka.fixtures import broker, driver, kafka, probe  # noqa: F401
+from tests.kafka.fixtures import broker, closed_address, driver, kafka, no_handover, probe  # noqa: F401
 
 
 @pytest.hookimpl(tryfirst=True)

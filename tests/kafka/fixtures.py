@@ -5,6 +5,7 @@ Mark such tests `xdist_group("kafka")`, so that one broker serves them all.
 
 import atexit
 import functools
+import socket
 import subprocess
 import tempfile
 import uuid
@@ -74,10 +75,23 @@ def broker():
 
 @pytest.fixture
 def kafka(broker):
-    """Settings for a topic of this test's own, which does not exist yet."""
-    return KafkaSettings(
-        brokers=broker.address, topic=f"t-{uuid.uuid4().hex[:8]}", checkpoint_seconds=0.3, session_seconds=2
-    )
+    """Settings for a topic of this test's own, which does not exist yet. No stall passes for an eviction or outage."""
+    patience = {"session_seconds": 45, "timeout_seconds": 60}
+    return KafkaSettings(brokers=broker.address, topic=f"t-{uuid.uuid4().hex[:8]}", checkpoint_seconds=0.3, **patience)
+
+
+@pytest.fixture
+def no_handover(monkeypatch):
+    """For a test whose last owner never saves, and is not worth waiting for."""
+    monkeypatch.setattr("stream_outliers.kafka.worker.HANDOVER_SHARE", 0)
+
+
+@pytest.fixture
+def closed_address():
+    """Held, so that no other test's server takes it."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
 @pytest.fixture(params=DRIVERS)

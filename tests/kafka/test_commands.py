@@ -111,10 +111,16 @@ def test_check_finds_a_spread_key_and_rekeying_joins_it(kafka, probe, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("partitions", "policy", "words"), [(1, "compact", "needs 10"), (10, "delete", "loses models")]
+    ("role", "partitions", "settings", "words"),
+    [
+        ("state", 1, {"cleanup.policy": "compact"}, "needs 10"),
+        ("state", 10, {"cleanup.policy": "delete"}, "loses models"),
+        ("state", 10, {"cleanup.policy": "compact", "max.message.bytes": "100000"}, "needs 524288"),
+        ("alerts", 1, {"max.message.bytes": "100"}, "max.message.bytes=100, and needs 4096"),
+    ],
 )
-def test_an_unfit_state_topic_is_named(kafka, probe, partitions, policy, words):
-    probe.admin.create(kafka.state, partitions, {"cleanup.policy": policy})
+def test_an_unfit_topic_is_named(kafka, probe, role, partitions, settings, words):
+    probe.admin.create(getattr(kafka, role), partitions, settings)
     probe.create_input()
     result = cli(kafka, "check")
     assert result.exit_code == 1 and words in result.stdout

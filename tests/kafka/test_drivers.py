@@ -7,7 +7,6 @@ import confluent_kafka
 import pytest
 
 from benchmarks.rig import wait_until
-from deploy.kafka.broker import free_ports
 from stream_outliers.errors import UserError
 from stream_outliers.kafka.cluster import Cluster
 from stream_outliers.kafka.drivers import choose_driver
@@ -38,12 +37,12 @@ def test_the_fast_driver_is_taken_when_installed():
     assert choose_driver(KafkaSettings()).name.startswith("confluent-kafka")
 
 
-def test_an_absent_broker_leaves_no_thread_behind(driver):
-    settings = KafkaSettings(brokers=f"127.0.0.1:{free_ports(1)[0]}", driver=driver, timeout_seconds=0.6)
+def test_an_absent_broker_leaves_no_thread_behind(driver, closed_address):
+    settings = KafkaSettings(brokers=closed_address, driver=driver, timeout_seconds=0.6)
     before = set(threading.enumerate())
     with pytest.raises(BrokerError, match="failed to answer"):
         Cluster(settings)
-    wait_until(lambda: set(threading.enumerate()) <= before, "the threads to end", 10)
+    wait_until(lambda: set(threading.enumerate()) <= before, "the threads to end")
 
 
 def test_topics_are_described_and_created(cluster, kafka, probe):
@@ -63,6 +62,7 @@ def test_our_topics_get_as_many_replicas_as_the_input(cluster, kafka, monkeypatc
     with monkeypatch.context() as patch:
         patch.setattr(cluster, "describe", lambda _: info._replace(replicas=3))
         state = next(need for need in needs(cluster, grouped=False) if need.role == "state")
+    assert state.settings["min.insync.replicas"] == "2" and state.settings["cleanup.policy"] == "compact"
     with pytest.raises(UserError, match="replication factor of 3"):  # this cluster has one broker
         provide(cluster, state)
 
@@ -130,29 +130,33 @@ def test_a_reader_follows_its_seeks_and_reports_an_offset_that_is_not_there(clus
         assert sorted(seen) == wanted
     reader.seek({logs[0]: 99})
     with pytest.raises(OutOfRangeError):
-        wait_until(lambda: reader.poll(0.1), "the error", 30)
+        wait_until(lambda: reader.poll(0.1), "the error")
 
 
 def test_a_member_is_given_added_partitions_however_short_its_polls(cluster, kafka):
-    assignments = []
-    with closing(cluster.driver.member([kafka.topic], assignments.append)) as member:
+    assignments, driver = [], choose_driver(changed(cluster.settings, session_seconds=2))  # it looks once a session
+    with closing(driver.member([kafka.topic], assignments.append)) as member:
         for width in (3, 4):
             grow(kafka, width)
-            wait_until(lambda: member.poll(0.01) or width in map(len, assignments), "the partitions", 30, pause=0)  # noqa: B023
+            wait_until(lambda: member.poll(0.01) or width in map(len, assignments), "the partitions", pause=0)  # noqa: B023
 
 
 def test_members_on_different_drivers_share_a_group_and_commit(kafka, probe):
     probe.create_input(4)
     everything = set(probe.partitions(kafka.topic))
     drivers = [choose_driver(changed(kafka, driver=name)) for name in ("kafka-python", "confluent-kafka")]
-    with closing(Membership(drivers[0], [kafka.topic])) as first:
+    tool = confluent_kafka.Consumer({"bootstrap.servers": kafka.brokers, "group.id": kafka.group_id})
+
+    def committed(members):
+        for member in members:  # again each time, as checkpoints do: one may be refused during a rebalance
+            for log in member.assigned():
+                member.commit(log, 10 + log.number)
+        found = tool.committed([confluent_kafka.TopicPartition(*log) for log in sorted(everything)], 60)
+        return [each.offset for each in found] == [10, 11, 12, 13]
+
+    with closing(tool), closing(Membership(drivers[0], [kafka.topic])) as first:
         with closing(Membership(drivers[1], [kafka.topic])) as second:
             wait_until(lambda: [len(each.assigned() or ()) for each in (first, second)] == [2, 2], "an even split")
             assert first.assigned() | second.assigned() == everything
-            for member in (first, second):
-                for log in member.assigned():
-                    member.commit(log, 10 + log.number)
+            wait_until(lambda: committed([first, second]), "the commits", pause=0.2)
         wait_until(lambda: first.assigned() == everything, "the leaver's partitions")
-    with closing(confluent_kafka.Consumer({"bootstrap.servers": kafka.brokers, "group.id": kafka.group_id})) as tool:
-        committed = tool.committed([confluent_kafka.TopicPartition(*log) for log in sorted(everything)], 30)
-    assert [each.offset for each in committed] == [10, 11, 12, 13]

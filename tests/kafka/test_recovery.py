@@ -25,7 +25,7 @@ def damage_manifests(probe, newest):
     probe.write(shelf, [(key, b"damaged") for key in keys[-newest:]])
 
 
-def test_a_restart_neither_warms_up_nor_repeats_and_damage_falls_back(kafka, probe, caplog):
+def test_a_restart_neither_warms_up_nor_repeats_and_damage_falls_back(kafka, probe, caplog, no_handover):
     kafka, stream = changed(kafka, checkpoint_seconds=3600), Stream(spikes=0.01)
     probe.create_input().produce(stream.values(1500))
     work(kafka, 1500)
@@ -48,7 +48,8 @@ def test_a_restart_neither_warms_up_nor_repeats_and_damage_falls_back(kafka, pro
     assert work(kafka, 2500).counts["vectors"] == 2500
 
 
-def test_no_checkpoint_passes_an_alert_that_was_not_delivered(kafka, probe):
+def test_no_checkpoint_passes_an_alert_that_was_not_delivered(kafka, probe, monkeypatch):
+    monkeypatch.setattr(topics, "_message_bytes", lambda _: 1 << 20)  # as if the limit were lowered after the start
     probe.create_input().produce(Stream().values(2000))
     topics.provide(probe, topics.Need(kafka.alerts, "alerts", (), 1, {"max.message.bytes": "100"}))
     with pytest.raises(UserError, match=f"refused to write to topic {kafka.alerts}"), worker(kafka) as monitor:
@@ -68,7 +69,7 @@ def test_records_that_retention_removed_are_counted(kafka, probe, caplog):
     assert "retention removed 70 offsets" in caplog.text
 
 
-def test_changed_settings_are_pinned_or_refused(kafka, probe):
+def test_changed_settings_are_pinned_or_refused(kafka, probe, no_handover):
     stream = Stream()
     probe.create_input().produce(stream.values(1000, host="a"))
     work(kafka, 1000)
@@ -83,7 +84,7 @@ def test_changed_settings_are_pinned_or_refused(kafka, probe):
 
 
 def test_added_partitions_are_explained_and_read_whole_and_a_new_topic_is_refused(kafka, probe, caplog):
-    kafka = changed(kafka, start="latest")
+    kafka = changed(kafka, start="latest", session_seconds=2)  # it looks for partitions once a session
     probe.create_input()
     with worker(kafka) as monitor:
         grow(kafka, 2)
@@ -100,7 +101,7 @@ def test_added_partitions_are_explained_and_read_whole_and_a_new_topic_is_refuse
 
 
 def test_models_move_between_workers_without_a_replay(kafka, probe):
-    kafka, streams = changed(kafka, checkpoint_seconds=3600, session_seconds=6), [Stream(seed=0), Stream(seed=1)]
+    kafka, streams = changed(kafka, checkpoint_seconds=3600), [Stream(seed=0), Stream(seed=1)]
     probe.create_input(2)
 
     def produce():
@@ -119,7 +120,7 @@ def test_models_move_between_workers_without_a_replay(kafka, probe):
     assert_alerts_equal_scan(probe)
 
 
-def test_a_command_waits_for_all_that_an_evicted_owner_may_still_judge(kafka, probe, monkeypatch):
+def test_a_command_waits_for_all_that_an_evicted_owner_may_still_judge(kafka, probe, monkeypatch, no_handover):
     stream, log = Stream(), Partition(kafka.topic, 0)
     probe.create_input().produce(stream.values(100))
     topics.provide(probe, topics.state_need(kafka))
@@ -136,9 +137,10 @@ def test_a_command_waits_for_all_that_an_evicted_owner_may_still_judge(kafka, pr
 
 def test_silence_closes_an_episode_by_a_tick_that_a_replay_repeats(kafka, probe):
     stream = Stream()
-    probe.create_input().produce(
-        stream.values(1000) + [str([100 * at, *row[1:]]).encode() for at, row in enumerate(stream.rows(10).tolist(), 1)]
-    )
+    values = stream.values(1000)
+    values += [str([100 * at, *row[1:]]).encode() for at, row in enumerate(stream.rows(10).tolist(), 1)]
+    now = int(time.time()) * 1000  # for all, so that a stall of the sender is no silence
+    probe.create_input().new_producer().send(kafka.topic, [Record(None, value, 0, now) for value in values]).wait(60)
     with worker(kafka, episodes={"silence_seconds": 0.5}) as monitor:
         monitor.reaches(messages=1010)
         monitor.wait(
@@ -147,11 +149,13 @@ def test_silence_closes_an_episode_by_a_tick_that_a_replay_repeats(kafka, probe)
     assert_alerts_equal_scan(probe)
 
 
-def test_the_outbox_waits_for_a_broker_that_confirms_nothing():
+def test_the_outbox_waits_for_a_broker_that_confirms_nothing(monkeypatch):
+    monkeypatch.setattr(topics, "record_room", lambda *_: 2 << 20)
+
     class Silent:
         settings, timeout, accepted = None, 0.01, 0
 
-        def new_producer(self):
+        def new_producer(self, _):
             return self
 
         def send(self, topic, records):
@@ -159,7 +163,7 @@ def test_the_outbox_waits_for_a_broker_that_confirms_nothing():
             return Receipt(len(records))
 
     cluster = Silent()
-    box = outbox.Outbox(cluster)
+    box = outbox.Outbox(cluster, ["alerts"])
     with pytest.raises(BrokerError, match="did not confirm"):
         box.send("alerts", [Record(None, bytes(1 << 20))] * 100)
     assert cluster.accepted == outbox.MAX_UNCONFIRMED_BYTES >> 20
@@ -188,7 +192,7 @@ def test_a_failed_refit_keeps_the_model_and_is_counted(kafka, probe, monkeypatch
     assert monitor.score_counts.sum() == scored + 2000
 
 
-def test_a_reconnect_frees_the_models_that_it_drops(kafka, probe, monkeypatch):
+def test_a_reconnect_frees_the_models_that_it_drops(kafka, probe, monkeypatch, no_handover):
     probe.create_input().produce(Stream().values(10))
     held, handle = [], Scoring.handle
 

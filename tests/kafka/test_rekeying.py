@@ -13,7 +13,7 @@ from tests.kafka.test_recovery import damage_manifests
 
 
 @pytest.fixture
-def copied(kafka, probe):
+def copied(kafka, probe, no_handover):
     """A group that has re-keyed 20 messages."""
     kafka = probe.settings = changed(kafka, rekey=True, group=f"{kafka.topic}-g", rekey_topic=f"{kafka.topic}-r")
     probe.create_input().produce(Stream().values(20, host="a", site="b"))

@@ -2,7 +2,10 @@
 
 import gzip
 import json
+import signal
+import socket
 import subprocess
+import sys
 import threading
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -12,7 +15,6 @@ import numpy as np
 import pytest
 
 from benchmarks.rig import COMMAND, Stream, WorkerProcess, wait_until
-from deploy.kafka.broker import free_ports
 from tests.kafka.harness import assert_alerts_equal_scan, changed, cli, work, worker
 
 
@@ -68,7 +70,7 @@ def test_bad_messages_become_dead_letters_and_stop_nothing(kafka, probe):
     assert (monitor.counts["vectors"], monitor.counts["tombstones"], sum(monitor.rejects.values())) == (1000, 1, 5)
     with closing(confluent_kafka.Consumer({"bootstrap.servers": kafka.brokers, "group.id": "reader"})) as consumer:
         consumer.assign([confluent_kafka.TopicPartition(kafka.dead_letters, 0, 0)])
-        letters = consumer.consume(5, 30)
+        letters = consumer.consume(5, 120)
     assert [letter.value() for letter in letters] == bad
     headers = [dict(letter.headers()) for letter in letters]
     assert [each["source"].decode() for each in headers] == [f"{kafka.topic}/0/{at}" for at in range(500, 505)]
@@ -87,7 +89,7 @@ def test_start_latest_skips_the_backlog_once_only(kafka, probe):
     kafka, stream = changed(kafka, start="latest"), Stream()
     probe.create_input().produce(stream.values(100))
     with worker(kafka) as monitor:
-        pass
+        monitor.wait(lambda: monitor.logs)
     assert monitor.counts["messages"] == 0
     probe.produce(stream.values(7))
     assert work(kafka, 7).counts["messages"] == 7
@@ -95,19 +97,43 @@ def test_start_latest_skips_the_backlog_once_only(kafka, probe):
 
 def test_the_demo_goes_through_kafka(broker):
     arguments = ["demo", "--brokers", broker.address, "--rows", "3000", "--rate", "5000", "--listen", "127.0.0.1:0"]
-    done = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, timeout=120)
+    done = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0 and "starting new models" in done.stderr
     assert "3,000" in done.stdout + done.stderr
 
 
-def test_a_wrong_address_or_topic_is_one_line(kafka, driver, monkeypatch):
+HUNG = """
+import sys, confluent_kafka
+from stream_outliers.cli.signals import stop_on_signal
+stop_on_signal(float(sys.argv[2]))
+confluent_kafka.Producer({"bootstrap.servers": sys.argv[1], "log_level": 0}).list_topics(timeout=3600)
+"""
+
+
+@pytest.mark.parametrize(
+    ("seconds", "signals", "codes"),
+    [(0.1, [signal.SIGTERM], {1, -signal.SIGALRM}), (3600, [signal.SIGINT, signal.SIGTERM], {130, 143})],
+)
+def test_a_process_that_hangs_in_a_client_ends_when_its_time_is_up_or_at_a_second_signal(seconds, signals, codes):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        mute.settimeout(180)
+        process = subprocess.Popen([sys.executable, "-c", HUNG, f"127.0.0.1:{mute.getsockname()[1]}", str(seconds)])
+        try:
+            with mute.accept()[0]:
+                for number in signals:
+                    process.send_signal(number)
+                assert process.wait(180) in codes
+        finally:
+            process.kill()
+
+
+def test_a_wrong_address_or_topic_is_one_line(kafka, driver, monkeypatch, closed_address):
     monkeypatch.setenv("STREAM_OUTLIERS_KAFKA_DRIVER", driver)
-    monkeypatch.setattr("stream_outliers.cli.run.stop_on_signal", threading.Event)
-    closed = f"127.0.0.1:{free_ports(1)[0]}"
+    monkeypatch.setattr("stream_outliers.cli.run.stop_on_signal", lambda _: threading.Event())
     for settings, words, patience in [
-        (kafka, f"has no topic {kafka.topic}", "10"),
-        (changed(kafka, brokers=closed), "check kafka.brokers", "0.6"),
-        (changed(kafka, brokers=f"http://{closed}"), "HOST:PORT", "10"),
+        (kafka, f"has no topic {kafka.topic}", "60"),
+        (changed(kafka, brokers=closed_address), "check kafka.brokers", "0.6"),
+        (changed(kafka, brokers=f"http://{closed_address}"), "HOST:PORT", "10"),
     ]:
         monkeypatch.setenv("STREAM_OUTLIERS_KAFKA_TIMEOUT_SECONDS", patience)
         result = cli(settings, "run", "--listen", "127.0.0.1:0")

@@ -48,11 +48,15 @@ def test_every_way_to_be_turned_away_is_named_and_shows_no_secret(broker, secure
         (secured("LOGIN", sasl="PLAIN", username="alice", password=wrong), "refused the login"),
         (secured("LOGIN", sasl="SCRAM-SHA-512", username="alice", password=wrong), "refused the login"),
     ]:
-        patience = 10 if "not trusted" in words else 4 if "login" in words else 0.6
-        config = write_config(tmp_path / "config.toml", kafka=changed(settings, timeout_seconds=patience))
-        result = cli(None, "--log-level", "debug", "check", config)
-        assert result.exit_code == 1 and words in result.stdout
-        assert wrong not in result.output + "".join(capfd.readouterr()) + repr(settings)
+        # A client may use up its time before it gives up, so it gets more only if it has not yet heard the cause.
+        for patience in (0.6, 3, 15, 120):
+            config = write_config(tmp_path / "config.toml", kafka=changed(settings, timeout_seconds=patience))
+            result = cli(None, "--log-level", "debug", "check", config)
+            assert result.exit_code == 1
+            assert wrong not in result.output + "".join(capfd.readouterr()) + repr(settings)
+            if words in result.stdout:
+                break
+        assert words in result.stdout
 
 
 def test_each_missing_right_is_named_and_the_documented_ones_suffice(secured, kafka, probe):
@@ -65,13 +69,15 @@ def test_each_missing_right_is_named_and_the_documented_ones_suffice(secured, ka
         with administer(kafka) as admin:
             assert not admin.create_acls(acls)["failed"]
 
-    def refused(words):
-        def attempt():  # a grant takes a moment to reach the broker
-            with pytest.raises(UserError) as refusal:
-                work(limited, 10)
-            return words in str(refusal.value)
+    def refusal():
+        try:
+            assert work(limited, 10).counts["checkpoints"] >= 1
+        except UserError as error:
+            return str(error)
+        return ""
 
-        wait_until(attempt, words, 20)
+    def refused(words):  # a grant takes a moment to reach the broker
+        wait_until(lambda: words in refusal(), words)
 
     refused("Describe on the topic")
     grant("TOPIC", kafka.topic, "DESCRIBE")
@@ -80,11 +86,13 @@ def test_each_missing_right_is_named_and_the_documented_ones_suffice(secured, ka
     grant("TOPIC", kafka.alerts, "WRITE")
     refused(f"create topic {kafka.alerts}; it takes the right Create")
     grant("TOPIC", kafka.alerts, "CREATE")
-    grant("TOPIC", kafka.dead_letters, "CREATE", "WRITE")
+    refused(f"lacks the right DescribeConfigs on topic {kafka.alerts}")
+    grant("TOPIC", kafka.alerts, "DESCRIBE_CONFIGS")
+    grant("TOPIC", kafka.dead_letters, "CREATE", "WRITE", "DESCRIBE_CONFIGS")
     grant("TOPIC", kafka.state, "CREATE", "READ", "WRITE", "DESCRIBE_CONFIGS")
     refused("the right Read on the group")
     grant("GROUP", kafka.group_id, "READ")
-    assert work(limited, 10).counts["checkpoints"] >= 1
+    wait_until(lambda: not refusal(), "the rights to suffice")
 
 
 def test_client_settings_pass_through(kafka, probe, driver):

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from stream_outliers.errors import SnapshotError
 from stream_outliers.kafka import topics
 from stream_outliers.kafka.drivers.base import Partition
-from stream_outliers.kafka.journal import Journal, Pin, Release
+from stream_outliers.kafka.entries import Pin, Release
+from stream_outliers.kafka.journal import Journal
 from stream_outliers.kafka.store import CHUNK_BYTES, SnapshotStore
 from stream_outliers.pipeline.commands import Command
 

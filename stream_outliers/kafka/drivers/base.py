@@ -8,6 +8,7 @@ from stream_outliers.errors import UserError
 from stream_outliers.formats.messages import Messages
 
 MAX_RECORD_BYTES = 64 << 20
+BATCH_BYTES = 256 << 10
 # A fetch waits this long for data. It bounds the delay of a seek, not that of a record.
 FETCH_WAIT_MS = 100
 FETCH_BYTES = 16 << 20
@@ -23,6 +24,11 @@ WRITE = "write to topic {}; it takes the right Write on the topic"
 READ = "read topic {}; it takes the right Read on the topic"
 JOIN = "admit a member to group {}; it takes the right Read on the group"
 LIST_OFFSETS = "list offsets"
+
+
+def heartbeat_ms(session_ms: int) -> int:
+    """A member learns of a rebalance by its heartbeat, so a long session must not slow that down."""
+    return min(session_ms // 6, 1000)
 
 
 class BrokerError(UserError):
@@ -153,7 +159,7 @@ class Driver(Protocol):
 
     def admin(self) -> Admin: ...
 
-    def producer(self) -> Producer: ...
+    def producer(self, batch_bytes: int) -> Producer: ...
 
     def reader(self) -> Reader: ...
 

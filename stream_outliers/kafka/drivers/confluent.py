@@ -87,13 +87,13 @@ class ConfluentDriver:
             if time.monotonic() > deadline or not isinstance(error, BrokerError):
                 raise error
 
-    def producer(self) -> "_Producer":
+    def producer(self, batch_bytes: int) -> "_Producer":
         options = {
             "enable.idempotence": True,
             "message.timeout.ms": 0,
             "message.max.bytes": base.MAX_RECORD_BYTES,
             "queue.buffering.max.messages": 0,  # the outbox bounds it
-            "batch.size": 256 << 10,
+            "batch.size": batch_bytes,
             "linger.ms": 1,
             "partitioner": "murmur2_random",
         }
@@ -121,7 +121,7 @@ class ConfluentDriver:
             "enable.auto.commit": False,
             "partition.assignment.strategy": "roundrobin",
             "session.timeout.ms": session_ms,
-            "heartbeat.interval.ms": session_ms // 6,
+            "heartbeat.interval.ms": base.heartbeat_ms(session_ms),
             "max.poll.interval.ms": session_ms * 3,
             "topic.metadata.refresh.interval.ms": session_ms,
         }

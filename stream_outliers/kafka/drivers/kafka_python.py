@@ -105,14 +105,14 @@ class KafkaPythonDriver:
             return _Admin(self, self._open(kafka.KafkaAdminClient, bootstrap_timeout_ms=self.timeout_ms // 20))
         return _Admin(self, self._open(kafka.KafkaAdminClient))
 
-    def producer(self) -> "_Producer":
+    def producer(self, batch_bytes: int) -> "_Producer":
         client = self._open(
             kafka.KafkaProducer,
             enable_idempotence=True,
             delivery_timeout_ms=_NEVER_MS,
             max_block_ms=self.timeout_ms,
             max_request_size=base.MAX_RECORD_BYTES,
-            batch_size=256 << 10,
+            batch_size=batch_bytes,
         )
         return _Producer(self, client)
 
@@ -137,7 +137,7 @@ class KafkaPythonDriver:
             enable_auto_commit=False,
             partition_assignment_strategy=[RoundRobinPartitionAssignor],
             session_timeout_ms=session_ms,
-            heartbeat_interval_ms=session_ms // 6,
+            heartbeat_interval_ms=base.heartbeat_ms(session_ms),
             max_poll_interval_ms=session_ms * 3,
             metadata_max_age_ms=session_ms,
         )
