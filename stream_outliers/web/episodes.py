@@ -12,6 +12,7 @@ GRACE_STEPS = 3
 OTHERS = "(others)"
 
 _KEPT_CLOSED = 30
+_ENDED_SECONDS = 180.0  # an end that no scrape sees leaves the alert firing for the rule's whole look-back
 _NAMED_FEATURES = 3
 _NAME_LENGTH = 120
 
@@ -71,12 +72,12 @@ class EpisodeBoard:
         return found
 
     def _activity(self, sighting: Sighting, now: float) -> bool | None:
-        """True while it is open or held, False for one more hold so that a scrape sees it end, then None."""
+        """True while it is open or held, False for a while so that a scrape sees it end, then None."""
         if sighting.closed is None:
             return True
         hold = self._settings.episode_hold_seconds
         over = max(sighting.closed, sighting.noticed + hold)
-        return now < over if now < over + hold else None
+        return now < over if now < over + max(hold, _ENDED_SECONDS) else None
 
     def _is_old(self, sighting: Sighting, model: ModelStatus | None, now: float) -> bool:
         if sighting.event.end is None:

@@ -1,10 +1,12 @@
 import json
+import os
 import re
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
-from urllib.request import urlopen
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +15,8 @@ from river.datasets import Shuttle
 from stream_outliers import Detector
 from tests.kafka.fixtures import broker  # noqa: F401
 from tests.kafka.harness import cli
+from tests.pipeline.logs import START
+from tests.web.tools import PATIENT, get
 
 DEMO = [str(Path(sys.executable).with_name("stream-outliers")), "demo", "--listen", "127.0.0.1:0"]
 
@@ -33,8 +37,7 @@ def test_it_serves_and_shows_what_it_catches_until_stopped():
         try:
             url = next(found[0] for line in process.stderr if (found := re.search(r"http://\S+/metrics", line)))
             next(event for event in map(json.loads, process.stdout) if event.get("row", 0) > 300)
-            with urlopen(url) as page:
-                assert re.search(r"(?m)^stream_outliers_outliers_total\S* [1-9]", page.read().decode())
+            assert re.search(r"(?m)^stream_outliers_outliers_total\S* [1-9]", get(url)[1])
         finally:
             process.terminate()
         errors = process.communicate()[1]
@@ -45,7 +48,7 @@ def test_it_serves_and_shows_what_it_catches_until_stopped():
 @pytest.mark.xdist_group("kafka")
 def test_it_goes_through_kafka(broker):  # noqa: F811
     arguments = ["--brokers", broker.address, "--rate", "5000", "--rows", "3000"]
-    done = subprocess.run([*DEMO, *arguments], capture_output=True, text=True, timeout=100)
+    done = subprocess.run([*DEMO, *arguments], capture_output=True, text=True, timeout=300, env=os.environ | PATIENT)
     assert done.returncode == 0, done.stderr
     rows, recall, precision = assert_tally(done.stderr)
     # With 7% anomalous and 7% false alarms, precision is near a half.
@@ -63,6 +66,9 @@ def test_it_goes_through_kafka(broker):  # noqa: F811
 )
 def test_a_storys_incidents_are_called_injected_and_their_culprits_named(story, culprits, monkeypatch):
     monkeypatch.setattr("stream_outliers.cli.demo.stop_on_signal", threading.Event)
+    # Stories are dated by the wall clock, and a stall of a second or two would close their windows early.
+    stopped = vars(time) | {"time": lambda: START, "time_ns": lambda: int(START) * 10**9}
+    monkeypatch.setattr("stream_outliers.cli.demo.time", SimpleNamespace(**stopped))
     done = cli(None, "demo", story, "--listen", "127.0.0.1:0", "--rows", 870, "--rate", 1000)
     episodes = [event for event in map(json.loads, done.stdout.splitlines()) if event["type"] == "episode"]
     named = " ".join(part["feature"] for event in episodes for part in event["features"][:2])

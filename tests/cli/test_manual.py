@@ -20,7 +20,7 @@ from stream_outliers.formats.events import Culprit, Event
 from stream_outliers.formats.messages import REASONS
 from stream_outliers.kafka.settings import KafkaSettings
 from tests.kafka.fixtures import broker  # noqa: F401
-from tests.web.tools import ROOT, get, program
+from tests.web.tools import PATIENT, ROOT, get, program
 
 README = (ROOT / "README.md").read_text()
 
@@ -49,7 +49,7 @@ def test_the_readmes_commands_run(clone, broker):  # noqa: F811
     kafka = KafkaSettings(brokers=broker.address, topic="shop", group=uuid.uuid4().hex)
     variables = {"KAFKA_BROKERS": kafka.brokers, "KAFKA_GROUP": kafka.group, "WEB_LISTEN": "127.0.0.1:0"}
     outer = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "ARGS", "VENV")}
-    env = outer | {f"STREAM_OUTLIERS_{name}": value for name, value in variables.items()}
+    env = outer | PATIENT | {f"STREAM_OUTLIERS_{name}": value for name, value in variables.items()}
     activate, printed = "true", {}
     for line in "".join(blocks("sh")).splitlines():
         words = shlex.split(line, comments=True)

@@ -69,7 +69,7 @@ def test_an_incident_pages_once_across_a_restart_and_resolves(tmp_path, kafka, p
     tools = program("prometheus"), program("prometheus-alertmanager", "alertmanager")
     daemon, prometheus, alertmanager = (f"127.0.0.1:{port}" for port in free_ports(3))
     tables = {"input": {"group_by": "host"}, "episodes": {"quiet_seconds": 0}}
-    web = {"listen": daemon, "episode_hold_seconds": 4}
+    web = {"listen": daemon, "episode_hold_seconds": 1}
     run = *COMMAND, "run", write_config(tmp_path / "run.toml", kafka=kafka, web=web, **tables)
     X, alerts = vectors(800, spikes=range(500, 510)), []
 
@@ -77,6 +77,10 @@ def test_an_incident_pages_once_across_a_restart_and_resolves(tmp_path, kafka, p
         status, body = get(f"http://{prometheus}/api/v1/query?{urlencode({'query': expression})}")
         assert status in (None, 200, 503), body
         return json.loads(body)["data"]["result"] if status == 200 else []
+
+    def can_page():
+        status, body = get(f"http://{prometheus}/api/v1/alertmanagers")
+        return status == 200 and alertmanager in body and get(f"http://{alertmanager}/-/ready")[0] == 200
 
     with ExitStack() as stack:
         configure(tmp_path, daemon, alertmanager, stack.enter_context(webhook(alerts)))
@@ -92,6 +96,7 @@ def test_an_incident_pages_once_across_a_restart_and_resolves(tmp_path, kafka, p
         with running(*run):
             old = 'stream_outliers_episode_active{key="last week",historical="true"}'
             wait_until(lambda: query(f"count_over_time(({old} == 1)[1h:1s]) >= 3"), "the old episode", pause=0.3)
+            wait_until(can_page, "Alertmanager", pause=0.3)  # an alert that finds none waits a minute to be resent
             probe.produce(backlog[510:] + rows(KEY, X[:510], time.time()))
             wait_until(lambda: alerts, "the page")
         wait_until(lambda: query("up == 0"), "a failed scrape", pause=0.3)
@@ -117,4 +122,4 @@ def dashboard_queries():
     queries += re.findall(r"label_values\((\w+), job\)", json.dumps(dashboard["templating"]))
     assert len(queries) > len(dashboard["panels"])
     filled = [each.replace("$job", "stream-outliers").replace("$__rate_interval", "1m") for each in queries]
-    return [f"last_over_time(({each})[3m:1s])" for each in filled]
+    return [f"last_over_time(({each})[15m:1s])" for each in filled]

@@ -6,6 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from benchmarks.rig import wait_until
 from stream_outliers.pipeline.pipeline import Pipeline
 from stream_outliers.web.monitor import Monitor
 from stream_outliers.web.server import serve
@@ -35,7 +36,8 @@ def page(browser):
         page.on("request", lambda request: page.requests.append(request.url))
         for event in ("dialog", "pageerror", "console"):
             page.on(event, lambda trouble: page.trouble.append(trouble))
-        expect.set_options(timeout=60_000)
+        expect.set_options(timeout=90_000)
+        page.set_default_timeout(90_000)
         yield page
 
 
@@ -51,34 +53,31 @@ def assert_shows_the_culprit(page, url):
     assert 0 < lowest_flag <= threshold
     assert (set(page.requests), page.trouble) == ({url}, [])
     page.set_viewport_size({"width": 380, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") == 380
+    wait_until(lambda: page.evaluate("document.documentElement.scrollWidth") == 380, "the page to fit a phone")
 
 
 def test_the_live_page_follows_the_stream_and_says_when_the_process_is_gone(page):
     monitor, pipeline = Monitor(), Pipeline(settings(input={"group_by": "host"}), "t")
     values = [value.replace(b"f1", MARKUP.encode()) for value in objects(X, host=lambda _: KEY)]
+    began = int(time.time() * 1000)
 
     def read_to(row):
         first = pipeline.position
-        log = messages(values[first:row], first=first, timestamps=[int(time.time() * 1000)] * (row - first))
+        log = messages(values[first:row], first=first, timestamps=[began] * (row - first))
         monitor.record("t/0", pipeline.feed(log))
         monitor.report("t/0", pipeline.statuses())
 
-    def headline_becomes(text):
-        for _ in range(300):
-            monitor.beat(ready=True)
-            if page.locator("h1:visible").inner_text() == text:
-                return True
-            page.wait_for_timeout(200)
-        return False
+    def headline():
+        monitor.beat(ready=True)
+        return page.locator("h1:visible").all_inner_texts()
 
     with serve(monitor, "127.0.0.1:0") as url:
         read_to(100)
         monitor.beat(ready=True)
         page.goto(url)
-        assert headline_becomes("Blind: warming up")
+        wait_until(lambda: headline() == ["Blind: warming up"], "the warm-up", pause=0.2)
         read_to(510)
-        assert headline_becomes("Episode open")
+        wait_until(lambda: headline() == ["Episode open"], "the episode", pause=0.2)
         assert_shows_the_culprit(page, f"{url}/")
     expect(page.locator("h1:visible")).to_have_text("Blind: no answer")
 

@@ -1,7 +1,6 @@
 """What the series say as the wall clock moves, and what the page makes of it."""
 
 import re
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -20,7 +19,7 @@ SPIKES = range(500, 510)
 
 @pytest.fixture
 def clock(monkeypatch):
-    clock = SimpleNamespace(now=START, time=lambda: clock.now, monotonic=time.monotonic)
+    clock = SimpleNamespace(now=START, time=lambda: clock.now, monotonic=lambda: 0.0)
     for module in (monitor_module, metrics, live):
         monkeypatch.setattr(module, "time", clock)
     return clock
@@ -52,14 +51,16 @@ class Daemon:
         return re.search(r"<title>(.*) - stream", live.live_page(self.monitor))[1]
 
 
-def test_an_episode_that_ended_between_two_scrapes_is_held_and_then_seen_to_end(clock):
-    daemon = Daemon(clock).read_to(700)
+@pytest.mark.parametrize("hold", [180, 1])
+def test_an_episode_that_ended_between_two_scrapes_is_held_and_then_seen_to_end(clock, hold):
+    daemon = Daemon(clock, episode_hold_seconds=hold).read_to(700)
     ((labels, value),) = daemon.series()
     assert (value, labels["historical"], daemon.headline()) == (1, "false", "Watching")
     assert labels["features"].startswith("f1 high")
-    clock.now += 181
-    assert daemon.series() == [(labels, 0)]
-    clock.now += 180
+    for seconds in (hold + 1, 178):
+        clock.now += seconds
+        assert daemon.series() == [(labels, 0)]
+    clock.now += 2
     assert daemon.series() == []
 
 

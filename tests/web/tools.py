@@ -11,6 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from stream_outliers.web.server import serve
 
 ROOT = Path(__file__).parents[2]
+# For a command that talks to Kafka, so that no stall passes for an eviction, which would repeat events.
+PATIENT = {"STREAM_OUTLIERS_KAFKA_SESSION_SECONDS": "45", "STREAM_OUTLIERS_KAFKA_TIMEOUT_SECONDS": "60"}
 
 
 def program(*names):
