@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 import msgspec
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from stream_outliers.cli.display import Display
@@ -67,6 +68,8 @@ def command(files: tuple[str, ...], ignore: tuple[str, ...], label: str | None, 
     # A pipe may never end, so its flows cannot wait to be put in order.
     if settings.input.format == "flows" and all(path != "-" and Path(path).is_file() for path in files):
         scan.order = FlowOrder(settings.windows.lateness_seconds)
+    # Once it has freed a block this large, glibc reuses smaller ones rather than map fresh pages for each array.
+    np.empty(30 << 20, np.uint8)
     with threadpool_limits(1):
         for path in files:
             with open_source(path) as source:

@@ -14,7 +14,7 @@ from stream_outliers.formats.decoder import quoted
 from stream_outliers.formats.source import Source
 from stream_outliers.formats.tables import WIDE_ROWS, Piece, distinct
 
-_BLOCK_CELLS = 2**19
+_BLOCK_CELLS = 2**20
 # A column that is being read holds a page and a dictionary, of up to 1 MiB each as a rule.
 _OPEN_COLUMN_BYTES, _OPEN_BYTES = 2**21, 2**27
 
