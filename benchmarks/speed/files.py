@@ -1,6 +1,6 @@
 """`scan` of a large file beside reading it and doing nothing, and start-up beside importing numpy.
 
-python -m benchmarks.speed.files [--megabytes 1000] [--features 100] [--only csv,parquet,startup]
+python -m benchmarks.speed.files [DATA_FOLDER] [--only large,small,widths,real,startup] [--kinds csv,parquet]
 """
 
 import argparse
@@ -23,7 +23,8 @@ from benchmarks.speed.rows import Row, print_table
 PROGRAM = str(Path(sys.executable).with_name("stream-outliers"))
 MOST_MEGABYTES = 500
 GROUP_CELLS = 100 << 20  # at 100 features, the row group that pyarrow and pandas write by default
-STARTS = 10
+STARTS, TURNS = 10, 2  # the quickest counts, on either side
+REAL_FILE = "metrics/smd-2-7"
 
 # A child's peak memory starts from its parent's, so a small process stands between.
 _LAUNCHER = """
@@ -33,10 +34,15 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "dar
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 # Arrow's own streaming readers: they decode to typed columns, check nothing and build no rows.
+_CSV = "import sys, pyarrow.csv as c\nfor _ in c.open_csv(sys.argv[1], c.ReadOptions(use_threads=False)): pass"
+_PARQUET = "import sys, pyarrow.parquet as p\nfor _ in p.ParquetFile(sys.argv[1]{}).iter_batches({}): pass"
 _READERS = {
-    "csv": "import sys, pyarrow.csv as c\nfor _ in c.open_csv(sys.argv[1], c.ReadOptions(use_threads=False)): pass",
-    "parquet": "import sys, pyarrow.parquet as p\n"
-    "for _ in p.ParquetFile(sys.argv[1]).iter_batches(8192, use_threads=False): pass",
+    "csv": {"pyarrow": _CSV},
+    "parquet": {
+        "pyarrow": _PARQUET.format("", "8192, use_threads=False"),
+        # The quickest settings that we found. By default it holds whole row groups in memory.
+        "pyarrow, tuned": _PARQUET.format(", pre_buffer=False, buffer_size=2**16", "16384, use_threads=False"),
+    },
 }
 
 
@@ -87,22 +93,31 @@ def write_parquet(path, pool, size):
 _KINDS = {"csv": ("CSV", write_csv), "parquet": ("Parquet", write_parquet)}
 
 
-def scan_rows(megabytes=1000, features=100, kinds=tuple(_KINDS)):
-    """Two rows for each kind of file: the rate, from a cold start, and the peak memory."""
-    pool = pa.table(list(pool_rows(features).T.copy()), field_names(features))
+def generated(features):
+    return pa.table(list(pool_rows(features).T.copy()), field_names(features))
+
+
+def real(folder):
+    table = pyarrow.csv.read_csv(folder / f"{REAL_FILE}.csv.gz")
+    return table.select([name for name in table.column_names if name not in ("label", "timestamp")])
+
+
+def scan_rows(pool, what, megabytes, kinds, target=None):
+    """For each kind of file, the rate from a cold start beside each reader, and the peak memory."""
     for kind in kinds:
         name, write = _KINDS[kind]
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / f"vectors.{kind}"
             rows = write(path, pool, megabytes * 1e6)
-            title = f"`scan`, {path.stat().st_size / 1e6:,.0f} MB of {name}"
-            title += f", {features:,} features" * (features != 100)
-            bare, ours = measure(sys.executable, "-c", _READERS[kind], path), measure(PROGRAM, "scan", path)
+            title = f"{path.stat().st_size / 1e6:,.0f} MB of {name}, {what}"
+            commands = [(PROGRAM, "scan"), *((sys.executable, "-c", code) for code in _READERS[kind].values())]
+            turns = [[measure(*command, path) for command in commands] for _ in range(TURNS if target else 1)]
+        ours, *peers = map(min, zip(*turns, strict=True))
         if (scanned := json.loads(ours.log[-1])["vectors"]) != rows:
             raise RuntimeError(f"{scanned} rows of {rows} were scanned")
-        target = 0.5 if features == 100 else None
-        yield Row(title, "reading it with pyarrow", rows / ours.seconds, rows / bare.seconds, target)
-        yield Cost(f"{title}, peak memory in MB", "the limit", ours.megabytes, MOST_MEGABYTES, 1)
+        for reader, bare in zip(_READERS[kind], peers, strict=True):
+            yield Row(title, reader, rows / ours.seconds, rows / bare.seconds, target)
+        yield Cost("Its peak memory, MB", "the limit", max(turn[0].megabytes for turn in turns), MOST_MEGABYTES, 1)
 
 
 def startup_rows():
@@ -121,12 +136,25 @@ class Cost(Row):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--megabytes", type=float, default=1000)
-    parser.add_argument("--features", type=int, default=100)
-    parser.add_argument("--only", type=lambda text: text.split(","), default=[*_KINDS, "startup"])
+    parser.add_argument("data", nargs="?", type=Path)
+    parser.add_argument("--only", default="large,small,widths,real,startup")
+    parser.add_argument("--kinds", type=lambda text: text.split(","), default=[*_KINDS])
     options = parser.parse_args()
-    rows = scan_rows(options.megabytes, options.features, [kind for kind in _KINDS if kind in options.only])
-    print_table([*rows, *(startup_rows() if "startup" in options.only else ())])
+    parts, kinds = options.only.split(","), options.kinds
+
+    def rows():
+        if "large" in parts:
+            yield from scan_rows(generated(100), "100 features", 1000, kinds, 0.5)
+        if "small" in parts:
+            yield from scan_rows(generated(100)[:5000], "100 features", 4, kinds)
+        for features in (10, 1000, 10_000) if "widths" in parts else ():
+            yield from scan_rows(generated(features), f"{features:,} features", 250, kinds)
+        if "real" in parts and options.data:
+            yield from scan_rows(real(options.data), f"{Path(REAL_FILE).name} repeated", 100, kinds)
+        if "startup" in parts:
+            yield from startup_rows()
+
+    print_table(rows())
 
 
 if __name__ == "__main__":

@@ -18,7 +18,8 @@ class Row(NamedTuple):
 
     def cells(self):
         target = "" if self.target is None else f"{self.target:g}, {'met' if self.ratio >= self.target else 'missed'}"
-        return self.interface, f"{self.rate:,.0f}", self.peer, f"{self.peer_rate:,.0f}", f"{self.ratio:.2f}", target
+        rate, peer_rate = (f"{float(f'{each:.3g}'):,.0f}" for each in (self.rate, self.peer_rate))
+        return self.interface, rate, self.peer, peer_rate, f"{self.ratio:.2f}", target
 
 
 HEADINGS = ("Interface", "Rate", "Beside", "Its rate", "Ratio", "Target")
