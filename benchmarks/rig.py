@@ -147,8 +147,9 @@ def worker(kafka, monitor=None, **tables):
 class Probe(Cluster):
     """A cluster as seen from outside the workers."""
 
-    def create_input(self, partitions=1, replicas=-1):
-        self.admin.create(self.settings.topic, partitions, {}, replicas=replicas)
+    def create_input(self, partitions=1, replicas=1):
+        quorum = {"min.insync.replicas": "2"} if replicas > 2 else {}
+        self.admin.create(self.settings.topic, partitions, quorum, replicas=replicas)
         width = self.existing(self.settings.topic).partitions
         self.offsets([Partition(self.settings.topic, number) for number in range(width)], "end")
         return self

@@ -12,7 +12,9 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -98,6 +100,7 @@ class Broker:
         self._folder = Path(tempfile.mkdtemp(prefix="kafka-"))
         self._format_arguments = format_arguments
         self._process: subprocess.Popen[bytes] | None = None
+        self.cluster_id = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
         self.log = self._folder / "broker.log"
 
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
@@ -106,7 +109,7 @@ class Broker:
         self.addresses = {name: f"127.0.0.1:{number}" for name, number in zip(protocols, ports, strict=True)}
         self.address = self.addresses["PLAINTEXT"]
         bound = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
-        settings = {
+        self.settings = {
             **_ONE_SMALL_NODE,
             "log.dirs": self._folder / "data",
             "listeners": bound,
@@ -116,13 +119,13 @@ class Broker:
             **(properties or {}),
         }
         self._config = self._folder / "server.properties"
-        self._config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
 
     def __enter__(self) -> Self:
         try:
-            cluster_id = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
-            tool = ["kafka.tools.StorageTool", "format", "--standalone", "-t", cluster_id, "-c", str(self._config)]
-            _run([*self._java, *tool, *self._format_arguments])
+            self._config.write_text("".join(f"{name}={value}\n" for name, value in self.settings.items()))
+            tool = ["kafka.tools.StorageTool", "format", "-t", self.cluster_id, "-c", str(self._config)]
+            alone = [] if "controller.quorum.voters" in self.settings else ["--standalone"]
+            _run([*self._java, *tool, *alone, *self._format_arguments])
             self.start()
         except BaseException:
             self.__exit__()
@@ -148,9 +151,28 @@ class Broker:
             self._process.send_signal(how)
             self._process.wait()
 
+    def send_signal(self, number: int) -> None:
+        assert self._process
+        self._process.send_signal(number)
+
     def wait(self) -> int:
         assert self._process
         return self._process.wait()
+
+
+@contextmanager
+def brokers(count: int) -> Iterator[list[Broker]]:
+    """One cluster, in which each node's id is its index. A new topic has one replica unless it asks for more."""
+    nodes = [Broker(properties={"node.id": n, "offsets.topic.replication.factor": count}) for n in range(count)]
+    voters = ",".join(f"{number}@{node.addresses['CONTROLLER']}" for number, node in enumerate(nodes))
+    with ExitStack() as stack:
+        for node in nodes:
+            node.cluster_id, node.settings["controller.quorum.voters"] = nodes[0].cluster_id, voters
+            del node.settings["controller.quorum.bootstrap.servers"]
+            stack.push(node)
+        with ThreadPoolExecutor(count) as pool:  # none starts without a quorum
+            list(pool.map(Broker.__enter__, nodes))
+        yield nodes
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """The contract that both drivers keep."""
 
+import socket
 import threading
 from contextlib import closing
 
@@ -43,6 +44,15 @@ def test_an_absent_broker_leaves_no_thread_behind(driver, closed_address):
     with pytest.raises(BrokerError, match="failed to answer"):
         Cluster(settings)
     wait_until(lambda: set(threading.enumerate()) <= before, "the threads to end")
+
+
+def test_a_broker_that_hangs_or_is_away_keeps_no_client_from_the_others(kafka, probe, driver, closed_address):
+    log = Partition(probe.create_input().settings.topic, 0)
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        brokers = f"127.0.0.1:{mute.getsockname()[1]},{kafka.brokers},{closed_address}"
+        with Cluster(changed(kafka, brokers=brokers, driver=driver)) as cluster:
+            cluster.write(log, [(b"key", b"value")])
+            assert everything(cluster, log) == [(0, b"key", b"value")]
 
 
 def test_topics_are_described_and_created(cluster, kafka, probe):

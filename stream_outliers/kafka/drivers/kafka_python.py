@@ -2,6 +2,7 @@
 
 import logging
 import uuid
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Literal
@@ -43,6 +44,7 @@ class KafkaPythonDriver:
         self.access = Access(settings)
         self.settings = settings
         self.timeout_ms = int(settings.timeout_seconds * 1000)
+        self._addresses = deque(self.access.brokers)  # the last one that answered comes first
         self._given = {key.replace(".", "_"): value for key, value in self.access.client.items()}
         if unknown := set(self._given).difference(*(client.DEFAULT_CONFIG for client in _CLIENTS)):
             raise UserError(f"kafka.client has settings that kafka-python does not know: {', '.join(sorted(unknown))}")
@@ -63,10 +65,18 @@ class KafkaPythonDriver:
             raise self.access.explain(error, doing) from None
 
     def _open(self, client: Any, **own: object) -> Any:
+        """One address at a time: given several, it picks one, and spends all its time there if that broker hangs."""
+        for _ in range(len(self._addresses) - 1):
+            with suppress(base.BrokerError):
+                return self._open_at(self._addresses[0], client, own)
+            self._addresses.rotate(-1)
+        return self._open_at(self._addresses[0], client, own)
+
+    def _open_at(self, address: str, client: Any, own: dict[str, object]) -> Any:
         common = {
-            "bootstrap_servers": self.access.brokers,
+            "bootstrap_servers": address,
             "client_id": "stream-outliers",
-            "bootstrap_timeout_ms": self.timeout_ms // 2,
+            "bootstrap_timeout_ms": self.timeout_ms // min(2 * len(self._addresses), 4),
             "request_timeout_ms": self.timeout_ms,
             "reconnect_backoff_max_ms": 1000,
             "metrics_enabled": False,
