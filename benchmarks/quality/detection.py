@@ -16,6 +16,8 @@ SEEDS = (0, 1, 2)
 ABLATIONS = {
     "without the distance along the subspace": {"without": ["in_subspace"]},
     "without evidence over time": {"without": ["evidence"]},
+    "without jumps": {"without": ["jumps"]},
+    "without breadth": {"without": ["breadth"]},
     "without seasons": {"without": ["season"]},
     "without learning everyday spikes": {"without": ["spikes"]},
     "the paper's residual alone": {"score": "residual"},

@@ -41,8 +41,9 @@ class Columns(msgspec.Struct, dict=True):
             self._look_up(names)
         if self._in_order:
             return rows
-        arranged = np.full((len(rows), len(self.names)), np.nan)
-        arranged[:, self._targets] = rows[:, self._known]
+        arranged = rows.take(self._sources, axis=1) if names else np.empty((len(rows), len(self.names)))
+        if len(self._absent):
+            arranged[:, self._absent] = np.nan
         return arranged
 
     def add(self, names: Names) -> None:
@@ -74,7 +75,8 @@ class Columns(msgspec.Struct, dict=True):
 
     def _look_up(self, names: Names) -> None:
         places = np.array([self._places.get(name, -1) for name in names], np.intp)
-        self._known, self._unknown = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
-        self._targets = places[self._known]
+        self._unknown, self._sources = np.flatnonzero(places < 0), np.full(len(self.names), -1)
+        self._sources[places[places >= 0]] = np.flatnonzero(places >= 0)
+        self._absent = np.flatnonzero(self._sources < 0)
         self._in_order = np.array_equal(places, np.arange(len(self.names)))
         self._arranged_for = names

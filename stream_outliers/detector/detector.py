@@ -9,6 +9,8 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
+from stream_outliers.detector import commands
+from stream_outliers.detector.blocks import close_block
 from stream_outliers.detector.columns import Names
 from stream_outliers.detector.explain import Flagged
 from stream_outliers.detector.inputs import as_seconds, as_table, positions
@@ -84,7 +86,7 @@ class Detector:
                     )
             start = part.stop
             if learner.rows == learner.block_end:
-                notices += [Notice(start - 1, *each) for each in learner.close_block()]
+                notices += [Notice(start - 1, *each) for each in close_block(learner)]
         return Verdicts(score, numbers == 0, numbers, first_row, notices, partial(_explain, flagged), weights)
 
     def judge(self, X: Any, times: Any = None, names: Sequence[Any] | None = None) -> Verdicts:
@@ -127,11 +129,11 @@ class Detector:
 
     def accept(self) -> None:
         """Takes the latest rows as the new normal, now."""
-        self._news += self.learner.accept()
+        self._news += commands.accept(self.learner)
 
     def rollback(self) -> None:
         """Goes back to the model before a recent rebaseline, or else before the last refit, and freezes there."""
-        self.learner.rollback()
+        commands.rollback(self.learner)
 
     def to_bytes(self) -> bytes:
         self.learner.lineage.wait()
@@ -145,7 +147,7 @@ class Detector:
         detector.learner, detector._news = stored.learner, stored.news
         options = checked(msgspec.structs.asdict(stored.learner.options) | changed_options)
         if options != stored.learner.options:
-            stored.learner.reconfigure(options)
+            commands.reconfigure(stored.learner, options)
         return detector
 
     def _admit(self, table: np.ndarray, names: Names | None, seconds: np.ndarray | None) -> Names:

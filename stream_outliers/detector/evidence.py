@@ -1,7 +1,12 @@
-"""What the rows just before say about this one, in a stream whose rows depend on each other."""
+"""A second opinion on each row, with a limit of its own: from the rows just before it, or from its breadth."""
 
 import msgspec
 import numpy as np
+
+from stream_outliers.detector.jumps import BEFORE, Jumps
+from stream_outliers.detector.model import Model
+from stream_outliers.detector.rows import widened
+from stream_outliers.detector.threshold import levels_of
 
 LAG = 4
 LOWEST, HIGHEST = -2.0, 4.0  # levels; a row at the very centre must not outweigh all others
@@ -9,22 +14,45 @@ SLOWEST, FASTEST = 0.03, 0.3
 FEWEST_ROWS = 128
 
 
-class Evidence(msgspec.Struct):
-    """A running average of levels. The less of a level lasts, the more rows it takes to see a shift in the noise."""
+class Trail(msgspec.Struct, frozen=True):
+    """What the rows so far pass on to the next."""
 
     average: float = 0.0
+    rows: np.ndarray | None = None  # the last few, where jumps count
+
+
+class Evidence(msgspec.Struct):
+    """A running average of cues. The less of a level lasts, the more rows it takes to see a shift in the noise."""
+
+    trail: Trail = Trail()
     weight: float = FASTEST
     moments: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(4))
+    jumps: Jumps = msgspec.field(default_factory=Jumps)
 
-    def after(self, levels: np.ndarray, cap: float, average: float) -> np.ndarray:
-        """The average after each row. A level counts up to `cap`, so that a spike does not flag many rows after it."""
-        counted = np.where(np.isnan(levels), 0, np.minimum(np.maximum(levels, LOWEST), cap))
+    def after(
+        self, model: Model, rows: np.ndarray, measures: list[np.ndarray], cap: float, trail: Trail
+    ) -> tuple[np.ndarray, Trail]:
+        """The evidence after each row. A cue counts up to `cap`, so that a spike does not flag many rows after it."""
+        energy, last_rows = measures[0], None
+        cues = measures[1] if model.cue == "breadth" else levels_of(energy)
+        if model.cue == "jump":
+            before = np.full((BEFORE, 1), np.nan) if trail.rows is None else trail.rows
+            rows = np.concatenate([widened(before, rows.shape[1]), rows])
+            cues, last_rows = self.jumps.blend(cues, rows), rows[-BEFORE:].copy()
+        average = 0.0
+        if model.remembers:
+            counted = np.where(np.isnan(energy), 0, np.minimum(np.maximum(cues, LOWEST), cap))
+            cues = self._averages(counted, trail.average)
+            average = float(cues[-1])
+        return cues + 0 * energy, Trail(average, last_rows)  # no energy, no verdict
+
+    def _averages(self, cues: np.ndarray, average: float) -> np.ndarray:
         kept = 1 - self.weight
-        if len(counted) == 1:
-            return self.weight * counted + kept * average
+        if len(cues) == 1:
+            return np.asarray(self.weight * cues + kept * average)
         from scipy.signal import lfilter  # slow to import, and independent rows never need it
 
-        averages: np.ndarray = lfilter([self.weight], [1, -kept], counted, zi=[kept * average])[0]
+        averages: np.ndarray = lfilter([self.weight], [1, -kept], cues, zi=[kept * average])[0]
         return averages
 
     def learn(self, levels: np.ndarray, span: float) -> None:

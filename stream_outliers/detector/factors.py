@@ -65,14 +65,12 @@ def refine(
 
     signal = np.sqrt(np.maximum(values[:rank] ** 2 / count - pooled, 0))
     basis, strength, _ = np.linalg.svd(basis * signal / noise[:, None], full_matrices=False)
-    along = (strength**2 + 1).astype(np.float32)
     return msgspec.structs.replace(
         last,
         center=last.center + shift * unit,
         weight=(1 / (unit * noise)).astype(np.float32),
         basis=basis.astype(np.float32),
-        variance=along,
-        inside=1 / along,
+        variance=(strength**2 + 1).astype(np.float32),
         typical=float(len(unit)),
     )
 

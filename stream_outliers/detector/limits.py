@@ -9,11 +9,12 @@ from stream_outliers.detector.model import Model
 from stream_outliers.detector.options import Options
 from stream_outliers.detector.threshold import Threshold
 
-OWN, EVIDENCE = 0, 1  # the lines of a table of levels; independent rows have only the first
+OWN, EVIDENCE = 0, 1  # the lines of a table of levels; without evidence there is only the first
 OWN_SHARE = 0.15  # of the false alarms, where there is evidence too
 FEWEST_FOR_EVIDENCE = 128
 FEWEST_IN_TAIL = 50
 STEEPEST = 0.5  # a tail that still has a variance
+FALLING = 4  # times the pace: on heavy tails, the first estimates and those after an incident are too high
 
 
 class Limits(msgspec.Struct):
@@ -22,9 +23,12 @@ class Limits(msgspec.Struct):
     own_levels: Threshold = msgspec.field(default_factory=Threshold)
     evidence_levels: Threshold = msgspec.field(default_factory=Threshold)
 
-    def scores(self, levels: np.ndarray) -> np.ndarray:
-        excess = levels[OWN] - self.own
-        scores: np.ndarray = np.exp(excess if len(levels) == 1 else np.fmax(excess, levels[EVIDENCE] - self.evidence))
+    def scores(self, energy: np.ndarray, evidence: np.ndarray | None) -> np.ndarray:
+        own: np.ndarray = np.sqrt(energy) / math.exp(self.own)
+        if evidence is None or math.isnan(self.evidence):
+            return own
+        # Under its limit the row's own score is squared, so that the evidence ranks the rows that are not flagged.
+        scores: np.ndarray = np.fmax(own * np.minimum(own, 1), np.exp(evidence - self.evidence))
         return scores
 
     def weights(self, scores: np.ndarray) -> np.ndarray:
@@ -52,7 +56,8 @@ class Limits(msgspec.Struct):
 
         def towards(limit: float, levels: Threshold, share: float) -> float:
             goal = levels.level(share * options.false_alarm_rate, FEWEST_IN_TAIL, light=light, steepest=STEEPEST)
-            return goal if math.isnan(limit) else limit + min(pace, 1) * (goal - limit)
+            step = min(pace * (FALLING if goal < limit and not light else 1), 1)
+            return goal if math.isnan(limit) else limit + step * (goal - limit)
 
         self.own = towards(self.own, self.own_levels, OWN_SHARE if model.gathers_evidence else 1)
         if model.gathers_evidence and self.evidence_levels.counts.sum() >= FEWEST_FOR_EVIDENCE:

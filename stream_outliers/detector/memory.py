@@ -1,5 +1,7 @@
 """The rows that a detector remembers, within its byte budget."""
 
+import sys
+
 import msgspec
 import numpy as np
 
@@ -67,8 +69,8 @@ class Memory(msgspec.Struct):
         values = np.concatenate([widened(part.values, width) for part in self.picked])
         return Rows(storable(values), np.concatenate([part.stamps for part in self.picked]))
 
-    def latest(self, next_row: int) -> Rows:
-        rows = self.ring[np.arange(max(next_row - len(self.ring), 0), next_row) % max(len(self.ring), 1)]
+    def latest(self, next_row: int, most: int = sys.maxsize) -> Rows:
+        rows = self.ring[np.arange(max(next_row - min(len(self.ring), most), 0), next_row) % max(len(self.ring), 1)]
         return Rows(storable(rows.values), rows.stamps)
 
     def note_usual(self, next_row: int) -> None:

@@ -1,6 +1,7 @@
 """Everything that one refit produces."""
 
 import math
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from stream_outliers.detector.fit import Tails
 from stream_outliers.detector.season import Season, period_of
 from stream_outliers.detector.subspace import Subspace
-from stream_outliers.detector.threshold import levels_of
+
+# What a row gives as evidence: its level, its breadth, or its level blended with that of its jump.
+Cue = Literal["level", "breadth", "jump"]
 
 
 class Model(msgspec.Struct, frozen=True, kw_only=True):
@@ -17,7 +20,8 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     tails: Tails
     dependence: float
     dependent: bool
-    gathers_evidence: bool
+    remembers: bool  # whether evidence is gathered over rows
+    cue: Cue
     held_out: np.ndarray  # levels of rows that the fit did not see
     ceiling: float  # the level that one normal row in a thousand passes
     quietest: float  # an energy under this is too close to the centre to be natural
@@ -30,16 +34,21 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     def period(self) -> int | None:
         return period_of(self.season)
 
-    def levels(self, rows: np.ndarray, first_row: int | None) -> np.ndarray:
-        """Two kinds of outage lie near the subspace: every feature stuck at its mean, and every feature at zero."""
+    @property
+    def gathers_evidence(self) -> bool:
+        return self.remembers or self.cue != "level"
+
+    def measure(self, rows: np.ndarray, first_row: int | None = None) -> list[np.ndarray]:
+        """As the subspace does, but two kinds of outage lie near it: every feature stuck at its mean, or at zero."""
         subspace = self.subspace
-        energy = subspace.energy(rows, first_row)
-        stopped = energy < self.quietest
-        if self.zero_is_odd and np.count_nonzero(rows[:, subspace.columns[0]]) < len(rows):
-            stopped |= all_zero(rows, subspace)
-        if np.count_nonzero(stopped):
-            energy[stopped] = np.maximum(energy[stopped], 25 * math.exp(2 * self.ceiling))
-        return levels_of(energy)
+        found = subspace.measure(rows, first_row, self.cue == "breadth")
+        energy = found[0]
+        some_zero = self.zero_is_odd and np.count_nonzero(rows[:, subspace.columns[0]]) < len(rows)
+        if some_zero or not energy[energy.argmin()] >= self.quietest:
+            stopped = (energy < self.quietest) | (some_zero and all_zero(rows, subspace))
+            for line, least in zip(found, (25 * math.exp(2 * self.ceiling), self.ceiling + math.log(5)), strict=False):
+                line[stopped] = np.maximum(line[stopped], least)
+        return found
 
 
 def all_zero(rows: np.ndarray, subspace: Subspace) -> np.ndarray:

@@ -9,7 +9,7 @@ from stream_outliers.errors import UserError
 
 Positive = Annotated[float, Meta(gt=0, le=1e300)]
 Count = Annotated[int, Meta(ge=1, le=1 << 62)]
-Addition = Literal["in_subspace", "evidence", "spikes", "season"]
+Addition = Literal["in_subspace", "evidence", "breadth", "jumps", "spikes", "season"]
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_outliers.detector.columns import Names
 from stream_outliers.detector.detector import Detector
+from stream_outliers.detector.evidence import Trail
 
 
 class QueuedDetector:
@@ -15,8 +16,8 @@ class QueuedDetector:
         self._detector = detector
         self._waiting: list[bytes] = []
         self._names: Names = ()
-        self._average: float | None = None  # the evidence after the waiting rows, where that is known
-        self._peeked: tuple[bytes, Names, float] | None = None
+        self._trail: Trail | None = None  # after the waiting rows, where that is known
+        self._peeked: tuple[bytes, Names, Trail] | None = None
 
     @property
     def detector(self) -> Detector:
@@ -25,7 +26,7 @@ class QueuedDetector:
             rows = np.frombuffer(b"".join(self._waiting)).reshape(len(self._waiting), len(self._names))
             self._waiting = []
             self._detector.process(rows, names=self._names)
-        self._average = self._peeked = None
+        self._trail = self._peeked = None
         return self._detector
 
     def put(self, row: bytes, names: Names) -> None:
@@ -33,7 +34,7 @@ class QueuedDetector:
         if names is not self._names:
             _, self._names = self.detector, names
         self._waiting.append(row)
-        self._average = peeked[2] if peeked is not None and peeked[:2] == (row, names) else None
+        self._trail = peeked[2] if peeked is not None and peeked[0] == row and peeked[1] is names else None
         self._peeked = None
         if learner.rows + len(self._waiting) >= learner.block_end or len(row) * len(self._waiting) > 1 << 20:
             _ = self.detector
@@ -41,13 +42,13 @@ class QueuedDetector:
     def peek(self, rows: bytes, names: Names) -> np.ndarray:
         """The scores that the rows would get from the model as it stands."""
         learner = self._detector.learner
-        model = learner.lineage.model
+        model, count = learner.lineage.model, len(rows) // (8 * len(names)) if names else 1
         if not names or model is None:
-            return np.full(len(rows) // (8 * len(names)) if names else 1, math.nan)
-        if model.gathers_evidence and self._average is None:
-            self._average = self.detector.learner.evidence.average
-        table = learner.columns.placed(np.frombuffer(rows).reshape(-1, len(names)), names)
+            return np.full(count, math.nan)
+        if self._trail is None:
+            self._trail = self.detector.learner.evidence.trail if model.dependent else Trail()
+        table = learner.columns.placed(np.ndarray((count, len(names)), float, rows), names)
         first = learner.rows + len(self._waiting)
-        levels, average = learner.look(table, np.arange(first, first + len(table)), None, self._average or 0.0)[1:]
-        self._peeked = rows, names, average
-        return learner.limits.scores(levels)
+        _, energy, evidence, trail = learner.look(table, range(first, first + count), None, self._trail)
+        self._peeked = rows, names, trail
+        return learner.limits.scores(energy, evidence)

@@ -7,9 +7,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from stream_outliers.detector.evidence import dependence
-from stream_outliers.detector.fit import fit_robustly
+from stream_outliers.detector.fit import Tails, fit_robustly
 from stream_outliers.detector.history import Series
-from stream_outliers.detector.model import Model, all_zero
+from stream_outliers.detector.model import Cue, Model, all_zero
 from stream_outliers.detector.options import Options
 from stream_outliers.detector.rows import Rows, widened
 from stream_outliers.detector.season import Season, find_season, period_of, season_at
@@ -49,7 +49,7 @@ class Refit:
         subspace, energy = _calibrated(_as_asked(subspace, options, rng), values[order[:held]])
 
         held_out, spectrum, width = levels_of(energy), _spectrum(subspace), len(subspace.columns)
-        leading = min(subspace.rank, width // 2)
+        leading, seen = min(subspace.rank, width // 2), threshold_from(held_out)
         sees_outages = options.uses("in_subspace") and width >= 3 and season is None
         return Model(
             subspace=subspace,
@@ -57,15 +57,21 @@ class Refit:
             tails=tails,
             dependence=correlation,
             dependent=dependent,
-            gathers_evidence=dependent and options.uses("evidence"),
+            remembers=dependent and options.uses("evidence"),
+            cue=self._cue(tails, width > 1 and seen.past_ties is None),
             held_out=held_out,
-            ceiling=max(threshold_from(held_out).level(1e-3), 0.0),
+            ceiling=max(seen.level(1e-3), 0.0),
             quietest=float(energy.min(initial=1)) / 9 if options.uses("in_subspace") and width >= 8 else 0.0,
             zero_is_odd=sees_outages and bool(all_zero(values, subspace).mean() < 2 * options.false_alarm_rate),
             spectrum=spectrum.tolist(),
             low_rank=bool(leading and spectrum[:leading].sum() > leading / width + 0.1),
             width=values.shape[1],
         )
+
+    def _cue(self, tails: Tails, varied: bool) -> Cue:
+        if tails == "spiky" and self.options.uses("jumps"):
+            return "jump"
+        return "breadth" if tails == "heavy" and varied and self.options.uses("breadth") else "level"
 
     def _season(self) -> tuple[Season | None, np.ndarray]:
         """The new season, and the buffer less it. Under the same period, rows keep the honest errors they came with."""
@@ -95,7 +101,7 @@ class Refit:
 
 def _as_asked(subspace: Subspace, options: Options, rng: np.random.Generator) -> Subspace:
     if not options.uses("in_subspace"):
-        subspace = replace(subspace, inside=np.zeros_like(subspace.inside))
+        subspace = replace(subspace, counts_inside=False)
     size, width = options.residual_sketch_size, len(subspace.columns)
     if size is None or size >= width:
         return subspace
@@ -116,8 +122,10 @@ def _calibrated(subspace: Subspace, held_out: np.ndarray) -> tuple[Subspace, np.
     # Where constant features keep turning out to vary, as rare words do, one more move says little.
     surprises = int(np.count_nonzero(subspace.moved(held_out)))
     subspace = replace(subspace, move_energy=100 * subspace.typical / (1 + surprises) ** 2)
-    energy = subspace.energy(held_out)
-    return subspace, energy[~np.isnan(energy)]
+    energy, breadth = subspace.measure(held_out, broadly=True)
+    scored = ~np.isnan(energy)
+    typical = np.exp(np.median(np.unique(breadth[scored]))) if scored.any() else 1
+    return replace(subspace, typical_breadth=float(typical)), energy[scored]
 
 
 def _spectrum(subspace: Subspace) -> np.ndarray:

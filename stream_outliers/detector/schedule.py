@@ -10,7 +10,7 @@ from stream_outliers.detector.limits import Limits
 from stream_outliers.detector.model import Model
 from stream_outliers.detector.options import Options
 
-SMALLEST_BLOCK, LARGEST_BLOCK = 64, 16_384
+SMALLEST_BLOCK, LARGEST_BLOCK = 64, 32_768
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 128, 1 << 20
 SHORTEST_REACH = 4096
 

@@ -42,14 +42,12 @@ def start_from(sample: np.ndarray, options: Options) -> Start:
     if options.scale is not None or options.noise is not None:
         by_hand = np.asarray(options.scale or 1, float)
         scale = (widened(by_hand, sample.shape[1], 1) if by_hand.ndim else np.full(sample.shape[1], by_hand))[columns]
-    none = np.empty(0, np.float32)
     subspace = Subspace(
         columns=columns,
         center=center[varying],
         weight=(1 / scale).astype(np.float32),
         basis=np.empty((len(columns), 0), np.float32),
-        variance=none,
-        inside=none,
+        variance=np.empty(0, np.float32),
         constant_columns=known[~varying],
         constants=center[~varying],
     )

@@ -9,8 +9,10 @@ import numpy as np
 from stream_outliers.solvers.completion import coordinates
 
 FARTHEST = 1e12  # in noise deviations; keeps squares inside float32
-LINE = 8  # rows that are scaled as one, since numpy is slow on short loops
+LINE_ENTRIES = 8192  # rows are scaled end to end, up to so many entries, since numpy is slow on short loops
 CHUNK_ENTRIES = 1 << 17  # scoring works on pieces that stay in the processor's cache
+
+Scaling = tuple[np.ndarray, np.ndarray]  # centre and weight
 
 
 class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
@@ -21,11 +23,12 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     weight: np.ndarray
     basis: np.ndarray  # (columns, rank), orthonormal
     variance: np.ndarray  # along each direction of the basis, noise included
-    inside: np.ndarray  # what a squared coordinate adds to the energy
     constant_columns: np.ndarray
     constants: np.ndarray
+    counts_inside: bool = True  # whether the distance along the subspace adds to the energy
     move_energy: float = 0.0  # what a constant feature adds when it moves
     typical: float = 1.0  # the median energy of rows that were held out of the fit
+    typical_breadth: float = 1.0  # what makes their median breadth 0
     excess: float = 0.0  # variance of the log distance, beyond what Gaussian rows have
     sketch_size: int | None = None
 
@@ -51,58 +54,73 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         precision: np.ndarray = np.maximum(1 - self.basis**2 @ (1 - 1 / self.variance), 1e-6)
         return precision
 
-    def scaled(self, rows: np.ndarray, lead: int = 0, tile: int = 1) -> np.ndarray:
-        """As float32, after `lead` rows of padding, and padded to a multiple of `tile` rows."""
-        width, stop = len(self.columns), lead + len(rows)
+    def scaled(self, rows: np.ndarray, lead: int = 0, trail: int = 0) -> np.ndarray:
+        """As float32, between so many rows of zeros."""
+        width, center_first, single, line, in_line = self._scaling
         picked = rows if rows.shape[1] == width else rows.take(self.columns, axis=1)
-        padded = np.empty((-(-stop // tile) * tile, width), np.float32)
-        if len(padded) > len(rows):
-            padded[:lead] = padded[stop:] = 0
-        center, weight, rounds_safely = self._line
-        if rounds_safely:
-            padded[lead:stop] = picked
+        if center_first:
+            picked = picked - self.center
+        if lead or trail:
+            scaled = np.empty((lead + len(rows) + trail, width), np.float32)
+            scaled[:lead] = scaled[lead + len(rows) :] = 0
+            scaled[lead : lead + len(rows)] = picked
         else:
-            np.subtract(picked, self.center, out=padded[lead:stop], casting="same_kind")
-        span = width * min(tile, LINE)
-        lines = padded.reshape(-1, span or 1)
-        lines -= center[:span]
-        lines *= weight[:span]
-        return padded
+            scaled = picked.astype(np.float32, "C")
+        lines, (center, weight) = scaled, single
+        if scaled.size and not len(scaled) % in_line:
+            lines, (center, weight) = scaled.reshape(-1, in_line * width), line
+        lines -= center
+        lines *= weight
+        return scaled
 
     @cached_property
-    def _line(self) -> tuple[np.ndarray, np.ndarray, bool]:
-        """The centre and weight for several rows end to end, and whether to round rows before centring them."""
-        rounds_safely = bool(np.abs(self.center * self.weight).max(initial=0) < 1e3)
-        center = self.center.astype(np.float32) if rounds_safely else np.zeros_like(self.weight)
-        return np.tile(center, LINE), np.tile(self.weight, LINE), rounds_safely
+    def _scaling(self) -> tuple[int, bool, Scaling, Scaling, int]:
+        """The width, whether float32 is too coarse for the centre, the scaling of a row and of a line, and its rows."""
+        center_first = not np.abs(self.center * self.weight).max(initial=0) < 1e3
+        center = np.zeros_like(self.weight) if center_first else self.center.astype(np.float32)
+        width = len(self.columns)
+        in_line = min(self._tiling[0], 1 << (LINE_ENTRIES // max(2 * width, 1)).bit_length())
+        line = np.tile(center, in_line), np.tile(self.weight, in_line)
+        return width, center_first, (center[None], self.weight[None]), line, in_line
 
     @cached_property
     def _back(self) -> np.ndarray:
-        """From coordinates to a scaled row, or to its sketch."""
-        return np.ascontiguousarray(self.basis.T if self.sketch_size is None else fold(self.basis.T, self.sketch_size))
+        """From coordinates to the part of a scaled row, or of its sketch, that does not count."""
+        back = (self.basis * (1 - self.counts_inside * self.variance**-0.5)).T
+        return np.ascontiguousarray(back if self.sketch_size is None else fold(back, self.sketch_size))
+
+    @cached_property
+    def _tiling(self) -> tuple[int, int]:
+        """Rows in a tile, and in a chunk."""
+        tile = 64 if len(self.columns) <= 1024 else 8
+        return tile, tile * max(CHUNK_ENTRIES // (tile * max(len(self.columns), 1)), 1)
+
+    def energy(self, rows: np.ndarray) -> np.ndarray:
+        return self.measure(rows)[0]
 
     @np.errstate(all="ignore")
-    def energy(self, rows: np.ndarray, first_row: int | None = None) -> np.ndarray:
-        """Squared distances, as multiples of the typical one. NaN where too little was observed.
+    def measure(self, rows: np.ndarray, first_row: int | None = None, broadly: bool = False) -> list[np.ndarray]:
+        """Each row's energy and, if asked for, its breadth. NaN where too little was observed.
+
+        Energy is a squared distance, as a multiple of the typical one. Breadth is the level of the same deviations
+        under a Cauchy law, to which a few wild ones matter less than many small ones.
 
         BLAS rounds by the shape of its input. Given `first_row`, each row is scored in the same place in a tile of the
         same shape, however the stream was cut, so its result is the same to the last bit.
         """
-        width = len(self.columns)
-        tile = 1 if first_row is None and len(rows) == 1 else 64 if width <= 1024 else 8
-        chunk = tile * max(CHUNK_ENTRIES // (tile * max(width, 1)), 1)
-        lead = (first_row or 0) % tile
-        if 0 < len(rows) <= chunk - lead:
-            energy = self._chunk_energy(rows, lead, tile).astype(float)
+        tile, chunk = self._tiling
+        lead, tile = (0, 1) if first_row is None else (first_row % tile, tile)
+        if len(rows) <= chunk - lead:
+            found = self._measure_chunk(rows, lead, tile, broadly)
         else:
-            energy = np.empty(len(rows))
-            for start in range(-lead, len(rows), chunk):
-                part = slice(max(start, 0), start + chunk)
-                energy[part] = self._chunk_energy(rows[part], part.start - start, tile)
+            parts = [
+                self._measure_chunk(rows[max(start, 0) : start + chunk], max(-start, 0), tile, broadly)
+                for start in range(-lead, len(rows), chunk)
+            ]
+            found = [np.concatenate(line) for line in zip(*parts, strict=True)]
         if len(self.constants):
-            energy += self.move_energy * self.moved(rows).sum(axis=1)
-        energy /= self.typical
-        return energy
+            found[0] += self.move_energy / self.typical * self.moved(rows).sum(axis=1)
+        return found
 
     def moved(self, rows: np.ndarray) -> np.ndarray:
         gaps = np.abs(rows[:, self.constant_columns] - self.constants)
@@ -133,33 +151,44 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         whitened: np.ndarray = scaled - (scaled @ self.basis * (1 - self.variance**-0.5)) @ self.basis.T
         return whitened
 
-    def _chunk_energy(self, rows: np.ndarray, lead: int, tile: int) -> np.ndarray:
-        stop, width = lead + len(rows), len(self.columns)
-        if not width:
-            return np.where(np.isfinite(rows[:, self.constant_columns]).any(axis=1), 0.0, np.nan)
-        padded = self.scaled(rows, lead, tile)
-        scaled, tiles = padded[lead:stop], padded.reshape(-1, tile, width)
-        energy = self._tile_energy(tiles)[lead:stop]
-        if energy[energy.argmax()] < np.inf:
-            return energy
-        odd: slice | np.ndarray = slice(None) if np.isnan(energy).all() else np.flatnonzero(~np.isfinite(energy))
-        seen = np.isfinite(rows[odd] if rows.shape[1] == width else rows[odd][:, self.columns])
-        scaled[odd] = self.fill(np.clip(scaled[odd], -FARTHEST, FARTHEST), seen)
-        energy = self._tile_energy(tiles)[lead:stop]
-        energy[odd] = self._as_if_whole(energy[odd], seen.view(np.uint8).sum(axis=1, dtype=np.int32))
-        return energy
+    def _measure_chunk(self, rows: np.ndarray, lead: int, tile: int, broadly: bool) -> list[np.ndarray]:
+        stop = lead + len(rows)
+        padded = self.scaled(rows, lead, -stop % tile)
+        if not padded.size:
+            return [np.where(np.isfinite(rows[:, self.constant_columns]).any(axis=1), 0.0, np.nan)] * (1 + broadly)
+        deviations = self._deviations(padded, tile)[lead:stop]
+        energy = np.vecdot(deviations, deviations).astype(float)
+        share: np.ndarray | float = 1.0  # of each row that was observed
+        if not energy[energy.argmax()] < math.inf:
+            width, scaled = len(self.columns), padded[lead:stop]
+            odd: slice | np.ndarray = slice(None) if np.isnan(energy).all() else np.flatnonzero(~np.isfinite(energy))
+            seen = np.isfinite(rows[odd] if rows.shape[1] == width else rows[odd][:, self.columns])
+            scaled[odd] = self.fill(np.clip(scaled[odd], -FARTHEST, FARTHEST), seen)
+            deviations = self._deviations(padded, tile)[lead:stop]
+            counts, share = seen.view(np.uint8).sum(axis=1, dtype=np.int32), np.ones(len(rows))
+            energy[odd] = self._as_if_whole(np.vecdot(deviations[odd], deviations[odd]), counts)
+            share[odd] = counts / width
+        energy /= self.typical
+        if not broadly:
+            return [energy]
+        deviations *= deviations
+        deviations += 1
+        total = np.vecdot(np.log(deviations, out=deviations), np.ones(deviations.shape[1], np.float32))
+        return [energy, np.log(total.astype(float) / (share * self.typical_breadth) + 1e-6) * share**0.5]
 
-    def _tile_energy(self, tiles: np.ndarray) -> np.ndarray:
-        along = tiles @ self.basis
-        residual = along @ self._back
-        residual -= tiles if self.sketch_size is None else fold(tiles, self.sketch_size)
-        energy: np.ndarray = np.vecdot(residual, residual) + np.square(along, out=along) @ self.inside
-        return energy.ravel()
+    def _deviations(self, scaled: np.ndarray, tile: int) -> np.ndarray:
+        """The residual, and the part along the subspace in its own standard deviations. Their signs are flipped."""
+        if tile == 1:
+            deviations: np.ndarray = scaled.dot(self.basis).dot(self._back)
+        else:
+            deviations = (scaled.reshape(-1, tile, scaled.shape[1]) @ self.basis @ self._back).reshape(len(scaled), -1)
+        deviations -= scaled if self.sketch_size is None else fold(scaled, self.sketch_size)
+        return deviations
 
     def _as_if_whole(self, energy: np.ndarray, seen: np.ndarray) -> np.ndarray:
         """The energy that would be as rare in a whole row. Cube roots of chi-squares are close to normal."""
         width = len(self.columns)
-        unscored = 0 if self.inside.any() else self.rank
+        unscored = 0 if self.counts_inside else self.rank
         whole, free = width - unscored, np.maximum(seen - unscored, 1)
         middle = 1 - 2 / (9 * whole)
         unit = self.typical / middle**3 / whole

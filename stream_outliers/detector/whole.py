@@ -22,7 +22,7 @@ def judge_whole(table: np.ndarray, names: list[str | None], options: Options) ->
     models = [Refit(options, 0, rows[np.setdiff1d(usable, fold)], Rows()).run() for fold in folds]
     levels = np.full(len(rows), np.nan)
     for fold, model in zip(folds, models, strict=True):
-        levels[fold] = levels_of(model.subspace.energy(rows.values[fold]))
+        levels[fold] = levels_of(model.measure(rows.values[fold])[0])
     if options.threshold is None:
         # Fits of so few rows differ by chance, which the margin allows for.
         limit = threshold_from(levels).level(options.false_alarm_rate) + 2 / len(usable) ** 0.5
