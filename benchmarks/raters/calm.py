@@ -1,4 +1,7 @@
-"""With no attack: the share of users ever flagged over the target, in all and by the length of their profile."""
+"""With no attack: the share of users ever flagged over the target, in all and by the length of their profile.
+
+Then false rings, over many orders of the same ratings.
+"""
 
 import sys
 
@@ -6,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.raters.runs import load, run, show
+from benchmarks.raters.spammers import labels_of
 from stream_outliers.raters import synthetic
 
 LENGTHS = {"1-4": 4, "5-19": 19, "20-99": 99, "100-499": 499, "500+": np.inf}
@@ -20,15 +24,24 @@ def skewed(users=30_000, seed=0):
     return pd.DataFrame({"user": user.astype(str), "item": item.astype(str), "rating": rating}).iloc[order]
 
 
+def shuffled(feed, seeds=range(100, 120)):
+    results = [run(feed.sample(frac=1, random_state=seed)) for seed in seeds]
+    return {
+        "shuffles": str(len(results)),
+        "with a ring": str(sum(bool(result.opened) for result in results)),
+        "flagged": f"{np.mean([result.users.flagged.mean() for result in results]):.3%}",
+    }
+
+
 def main(data):
     movies, films = load(data, "movielens-small"), load(data, "filmtrust")
+    reviews = load(data, "amazon-spammers")
     feeds = {
         "MovieLens": (movies, (0.001, 0.01, 0.05)),
         "MovieLens as likes": (movies.assign(rating=np.nan), (0.01, 0.05)),
         "FilmTrust": (films, (0.001, 0.01, 0.05)),
         "FilmTrust, shuffled": (films.sample(frac=1, random_state=0), (0.01, 0.05)),
-        "FilmTrust, shuffle 2": (films.sample(frac=1, random_state=1), (0.001,)),
-        "FilmTrust, shuffle 3": (films.sample(frac=1, random_state=2), (0.001,)),
+        "Amazon less its spammers": (reviews[~reviews.user.map(labels_of(data))], (0.001, 0.01)),
         "synthetic": (skewed(), (0.001, 0.01)),
     }
     rows = []
@@ -41,6 +54,8 @@ def main(data):
             counts = {length: f"{own.sum()}/{len(own)}" for length, own in [("all", flagged), *classes] if len(own)}
             rows.append(row | dict.fromkeys(["all", *LENGTHS], "") | counts | {"rings": len(result.opened)})
     show(pd.DataFrame(rows).set_index("feed"))
+    feeds = {"FilmTrust": films, "FilmTrust as likes": films.assign(rating=np.nan), "MovieLens": movies}
+    show(pd.DataFrame({name: shuffled(feed) for name, feed in feeds.items()}).T.rename_axis("feed"))
 
 
 if __name__ == "__main__":

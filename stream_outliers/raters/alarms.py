@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import special
 
 from stream_outliers.detector.threshold import Threshold
 from stream_outliers.features.records import Floats, Ints
@@ -32,10 +33,9 @@ def thresholds(peaks: np.ndarray, rate: float, flagged: int) -> Floats:
     return limits
 
 
-def scores_of(levels: np.ndarray, limits: Floats, rate: float) -> Floats:
-    """Above 1 is flagged. The rest are on a steady scale: a young model's low threshold would rank its users first."""
-    steady = np.maximum(limits, -math.log(rate) / NATS_PER_LEVEL)
-    scores: Floats = np.exp(levels - np.where(levels > limits, limits, steady))
+def scores_of(levels: np.ndarray, proofs: np.ndarray, limits: Floats) -> Floats:
+    """Above 1 is flagged. The rest are ranked by their level alone, since limits differ by length and over time."""
+    scores: Floats = np.where(proofs > limits, np.exp(levels - limits), special.expit(levels))
     return scores
 
 

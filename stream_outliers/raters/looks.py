@@ -16,7 +16,7 @@ class Looks:
     users: list[str]
     scores: Floats
     model: int
-    # A column for each of VIEWS.
+    # The first columns are VIEWS.
     measured: Floats
     usual: Floats
     evidence: Floats
@@ -25,7 +25,6 @@ class Looks:
 
     def explain(self, index: int) -> list[Contribution]:
         weights = np.exp(self.evidence[index] - self.evidence[index].max())
-        parts = zip(
-            VIEWS, *np.array([self.measured[index], self.usual[index], weights / weights.sum()]).tolist(), strict=True
-        )
+        columns = self.measured[index], self.usual[index], weights / weights.sum()
+        parts = zip(VIEWS, *(column.tolist() for column in columns), strict=False)
         return sorted((Contribution(*part) for part in parts if part[-1] >= 0.01), key=lambda part: -part.share)

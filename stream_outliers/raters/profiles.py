@@ -150,6 +150,12 @@ def with_values(rows: Rows, values: np.ndarray | None = None) -> Rows:
     return sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
 
 
+def only(rows: Rows, kept: Mask) -> Rows:
+    """The same profiles with only those entries."""
+    starts = rows.indptr - np.searchsorted(np.flatnonzero(~kept), rows.indptr)
+    return sparse.csr_array((rows.data[kept], rows.indices[kept], starts), shape=rows.shape)
+
+
 def row_sums(rows: Rows, values: np.ndarray) -> np.ndarray:
     sums: np.ndarray = with_values(rows, values) @ np.ones(rows.shape[1], np.float32)
     return sums

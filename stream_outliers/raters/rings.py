@@ -1,7 +1,7 @@
 """Finds rings: suspects who give one item an extreme rating far more often, and more alike, than its other raters."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from stream_outliers.features.records import Floats, Ints
-from stream_outliers.raters.profiles import Mask, Profiles, lengths_of, with_values
+from stream_outliers.raters.profiles import Mask, Profiles, Rows, lengths_of, only, with_values
 from stream_outliers.raters.tallies import AIMS, Tally, agreement, crowding, votes_of
 from stream_outliers.raters.views import Scale
 
@@ -41,13 +41,17 @@ class Ring:
 
 
 class RingSearch:
-    """`levels` is each user's suspicion: NaN for none yet, and minus infinity for a user who is above it."""
+    """`levels` is each user's suspicion: NaN for none yet, and minus infinity for a user who is above it.
 
-    def __init__(self, profiles: Profiles, scale: Scale, levels: Floats, margin: float) -> None:
-        self._profiles, self._scale, self._rows = profiles, scale, profiles.settled
-        self._open = levels != -np.inf
-        self._ranks = np.empty(len(levels))
-        self._ranks[np.argsort(-levels, kind="stable")] = (np.arange(len(levels)) + 0.5) / len(levels)
+    `measure` gives the levels that users would have with other profiles.
+    """
+
+    def __init__(
+        self, profiles: Profiles, scale: Scale, levels: Floats, measure: Callable[[Rows, Ints], Floats], margin: float
+    ) -> None:
+        self._profiles, self._scale, self._rows, self._measure = profiles, scale, profiles.settled, measure
+        self._open, self._ladder = levels != -np.inf, np.sort(-levels)
+        self._ranks = self._rank(levels)
         self._all = Tally.of(self._rows, scale)
         self._bar = math.log(2 + 2 * np.count_nonzero(self._all.rated >= FEWEST_ACCOUNTS)) + margin
 
@@ -66,9 +70,10 @@ class RingSearch:
             if (item := self._profiles.items.codes.get(target.item)) is not None:
                 bars[np.less(AIMS, 0) == (target.direction == "bury"), item] -= min(_STAYS, self._bar / 2)
         # Newcomers and cliques differ from others in what they rate by their nature, so only their agreement counts.
-        pools = [(self._ranks < share, True) for share in _TOP_SHARES]
-        pools += [(lengths_of(self._rows) <= _NEWCOMER_RATINGS, False), (cliques, False)]
-        strengths = np.array([self._evidence(np.flatnonzero(pool & self._open), rank) / bars for pool, rank in pools])
+        kinds = [(lengths_of(self._rows) <= _NEWCOMER_RATINGS) & self._open, cliques & self._open]
+        evidence = [self._against_top(share, bars) for share in _TOP_SHARES]
+        strengths = np.array(evidence + [self._evidence(self._rows[kind], False) for kind in kinds]) / bars
+        pools = [(self._ranks < share, True) for share in _TOP_SHARES] + [(kind, False) for kind in kinds]
         best = strengths.max(axis=0)
         candidates, taken = _above(best, 1)[:_CANDIDATES], np.zeros(len(self._ranks), bool)
         raters = self._raters([item for _, item in candidates])
@@ -77,7 +82,7 @@ class RingSearch:
             voters = users[votes_of(values, self._scale)[aim] & self._open[users]]
             if taken[voters[pool[voters]]].mean() > _SAME_RING:
                 continue
-            accounts = self._likely_members(voters, pool) if ranked else voters[pool[voters]]
+            accounts = self._likely_members(voters, item, pool) if ranked else voters[pool[voters]]
             accounts = accounts[~taken[accounts]]
             if len(accounts) >= FEWEST_ACCOUNTS:
                 taken[accounts] = True
@@ -97,9 +102,36 @@ class RingSearch:
         )
         return dict(zip(items, zip(users, values, strict=True), strict=True))
 
-    def _evidence(self, users: Ints, count_crowding: bool) -> Floats:
-        """For each aim and item, the log odds that these users share that aim."""
+    def _rank(self, levels: Floats) -> Floats:
+        """The share of the users who are at least as suspect."""
+        return np.searchsorted(self._ladder, -levels, side="right") / len(self._ladder)
+
+    def _ranks_without(self, users: Ints, items: Ints) -> Floats:
+        """Each user's rank, had they not rated that item."""
+        levels = []
+        for part in self._profiles.in_blocks(users):
+            rows, own, items = self._rows[part], items[: len(part)], items[len(part) :]
+            levels.append(self._measure(only(rows, rows.indices != np.repeat(own, lengths_of(rows))), part))
+        return self._rank(np.concatenate(levels))
+
+    def _against_top(self, share: float, bars: Floats) -> Floats:
+        """The evidence against that share of the users, the most suspect.
+
+        An item can make suspects of all who rate it, so a rater counts only if they would be among them without it.
+        """
+        users = np.flatnonzero((self._ranks < share) & self._open)
         rows = self._rows[users]
+        evidence = self._evidence(rows, True)
+        doubted = np.asarray((evidence > bars).any(axis=0))[rows.indices]
+        if doubted.any():
+            kept = ~doubted
+            owners = np.repeat(users, lengths_of(rows))[doubted]
+            kept[doubted] = self._ranks_without(owners, rows.indices[doubted]) < share
+            evidence = np.minimum(evidence, self._evidence(only(rows, kept), True))
+        return evidence
+
+    def _evidence(self, rows: Rows, count_crowding: bool) -> Floats:
+        """For each aim and item, the log odds that the users of these profiles share that aim."""
         own = Tally.of(rows, self._scale)
         others, evidence = self._all - own, np.zeros(own.votes.shape)
         if 0 < rows.nnz < self._rows.nnz:
@@ -111,12 +143,13 @@ class RingSearch:
                     evidence[aim, items] += crowding(own, others, aim, items)
         return evidence
 
-    def _likely_members(self, voters: Ints, pool: Mask) -> Ints:
+    def _likely_members(self, voters: Ints, item: int, pool: Mask) -> Ints:
         """Ordinary voters have any rank, and a ring's crowd at the top: keep those more likely of the second kind.
 
         Where most of the ring meets on other items too, a voter who is on none of them is the less likely a member.
         """
-        ranks, members, rated = self._ranks[voters], pool[voters].astype(float), with_values(self._rows[voters])
+        ranks = self._ranks_without(voters, np.full(len(voters), item))
+        members, rated = pool[voters].astype(float), with_values(self._rows[voters])
         haunts = members @ rated >= np.maximum(_HAUNT_ACCOUNTS, _HAUNT_SHARE * self._all.rated)
         apart = rated @ haunts.astype(np.float32) <= 1
         for _ in range(8):
@@ -128,7 +161,7 @@ class RingSearch:
 
     def _aims(self, accounts: Ints, aim: int, item: int) -> list[tuple[int, int]]:
         """The aim and item that gave the ring away, then the others that most of its accounts share."""
-        evidence = self._evidence(accounts, True)
+        evidence = self._evidence(self._rows[accounts], True)
         evidence[Tally.of(self._rows[accounts], self._scale).votes < _MOST * len(accounts)] = 0
         aims = {item: aim}
         for other_aim, other in _above(evidence, self._bar / 2):

@@ -17,7 +17,7 @@ class RaterSettings(Table, frozen=True, kw_only=True):
     trusted_file: str | None = (
         None  # read into `trusted` as the settings load, so that they hold all that decides events
     )
-    ring_evidence: Annotated[float, msgspec.Meta(ge=0, le=1000)] = 8.5
+    ring_evidence: Annotated[float, msgspec.Meta(ge=0, le=1000)] = 7.0
     review_ratings: Annotated[int, msgspec.Meta(ge=100, le=1_000_000)] = 200_000
     review_quiet_seconds: Seconds = 10.0
 

@@ -58,7 +58,8 @@ def agreement(own: Tally, others: Tally, aim: int, items: Ints, ballots: Rows) -
     habit = ((ballots.sum(axis=1) * weights) @ rated - weights @ ballots)[items] + elsewhere * (weights @ rated)[items]
     keener = np.maximum(special.logit(np.clip(habit / raters, 1e-6, 1 - 1e-6)) - special.logit(usual), 0)
     chance = np.clip(special.expit(special.logit(chance) + keener), 1e-6, 1 - 1e-6)
-    weight = np.minimum(outsiders + _SHARE_PRIOR, _MOST_CERTAIN)
+    # With few outsiders the item's mean is itself unsure: it may simply be that good.
+    weight = np.minimum(outsiders + 1 / (1 / _SHARE_PRIOR + 0.5 / (outsiders + _MEAN_PRIOR)), _MOST_CERTAIN)
     return _sequence(votes, raters, *_RING_AGREES) - _sequence(votes, raters, chance * weight, (1 - chance) * weight)
 
 

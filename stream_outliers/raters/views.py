@@ -71,17 +71,17 @@ class Views(msgspec.Struct):
         return cls(scale, overall, means, table)
 
     def measure(self, rows: Rows, folds: Ints) -> Floats:
-        """A row for each profile and a column for each of VIEWS."""
+        """A row for each profile and a column for each of VIEWS, then one for its bias against the items' means."""
         lengths, width = lengths_of(rows), self.means.shape[1]
         cells = np.minimum(rows.indices, width - 1) + np.repeat(folds.astype(np.int64) * width, lengths)
         picked = sparse.csr_array((np.ones(len(cells), np.float32), cells, rows.indptr), (len(lengths), FOLDS * width))
         sums = (picked @ self.table.reshape(FOLDS * width, -1)).astype(np.float64)
         # The profile's energy within the subspace, over what it would be if its items were unrelated.
         coherence = np.log(((sums[:, :RANK] ** 2).sum(axis=1) + 0.1) / (sums[:, RANK] + 0.1))
-        squares = row_sums(rows, (self.scale.place(rows.data) - self.means.ravel()[cells]) ** 2)
-        counts = np.maximum(lengths, 1)
+        residuals, counts = self.scale.place(rows.data) - self.means.ravel()[cells], np.maximum(lengths, 1)
+        bias, deviation = row_sums(rows, residuals) / counts, np.sqrt(row_sums(rows, residuals**2) / counts)
         popularity, zeal, trust = sums[:, RANK + 1 :].T / counts
-        return np.column_stack([coherence, popularity, np.sqrt(squares / counts), zeal, trust])
+        return np.column_stack([coherence, popularity, deviation, zeal, trust, bias])
 
     def keep(self, items: Ints) -> None:
         kept = [*items[items < self.means.shape[1] - 1], -1]

@@ -12,7 +12,7 @@ from stream_outliers.raters.accounts import Accounts
 from stream_outliers.raters.alarms import CLASSES, class_of, scores_of, thresholds
 from stream_outliers.raters.cases import Case, Turn, by_account, follow
 from stream_outliers.raters.looks import Looks
-from stream_outliers.raters.norms import Norms, level_of
+from stream_outliers.raters.norms import Norms, level_of, proof_of
 from stream_outliers.raters.profiles import Profiles, Rows, Stored, lengths_of
 from stream_outliers.raters.rings import RingSearch
 from stream_outliers.raters.settings import RaterSettings
@@ -78,26 +78,30 @@ class Watch:
             start = stop
 
     def review(self, cause: int, now: float, *, last: bool = False) -> Iterator[Looks]:
-        """Refits if that is due, and searches for rings. The first and the `last` review judge every user."""
+        """Refits if that is due, and searches for rings.
+
+        A refit judges every user again, since what others have rated since then changes the case, and gives a look
+        at those who are more suspect than ever. The `last` review gives a look at all.
+        """
         state, first = self.state, self.state.views is None
         self.profiles.settle()
         self._forget()
         present = np.flatnonzero(lengths_of(self.profiles.settled))
-        if len(present) < (FEWEST_USERS if last or not first else WARMUP_USERS):
-            if first:
-                return
-        elif first or (not state.frozen and (last or self._refit_is_due())):
+        enough = len(present) >= (FEWEST_USERS if last or not first else WARMUP_USERS)
+        if first and not enough:
+            return
+        if refit := first or (enough and not state.frozen and (last or self._refit_is_due())):
             self._refit(present)
         accounts, before = self.accounts, self.accounts.ring > 0
-        if first or last:
-            for users in self.profiles.in_blocks(present):
-                rows = self.profiles.settled[users]
-                self._note(users, lengths_of(rows), self._levels(rows, users))
+        due = np.zeros(len(before), bool)
+        for users in self.profiles.in_blocks(present) if refit or last else ():
+            rows, highest = self.profiles.settled[users], np.fmax.reduce(accounts.peaks[users], axis=1)
+            _, proofs = self._note(users, lengths_of(rows), self._evidence(rows, users))
+            due[users] = last | ~(proofs <= highest)
         turns = self._search()
         if not state.frozen or first:
             self._calibrate()
-        due = (accounts.ring > 0) & ~before
-        due[present] |= first or last
+        due |= (accounts.ring > 0) & ~before
         turns += [Turn(case, "end_of_input") for case in state.cases] if last else []
         # A turn is reported at a verdict on the ring's first account, whose row also tells rings apart.
         leaders = [self.profiles.users.codes[turn.case.accounts[0]] for turn in turns]
@@ -144,24 +148,27 @@ class Watch:
         assert state.views is not None and state.norms is not None
         measured = state.views.measure(rows, accounts.fold[users])
         evidence = state.norms.evidence(measured, lengths)
-        levels = np.where(lengths > 0, level_of(evidence), np.nan).astype(np.float32)
-        self._note(users, lengths, levels)
-        scores = scores_of(levels, state.thresholds[class_of(lengths)], self._rate)
+        scores = scores_of(*self._note(users, lengths, evidence), state.thresholds[class_of(lengths)])
         accounts.flagged[users[scores > 1]] = True
         scores += accounts.ring[users]
         names = [self.profiles.users.names[user] for user in users.tolist()]
         state.looks += len(users)
         return Looks(causes, names, scores, state.fits, measured, state.norms.usual(lengths), evidence, self._cases)
 
-    def _note(self, users: Ints, lengths: Ints, levels: np.ndarray) -> None:
+    def _note(self, users: Ints, lengths: Ints, evidence: Floats) -> tuple[np.ndarray, np.ndarray]:
+        levels, proofs = level_of(evidence, lengths), proof_of(evidence, lengths)
         distinct, last = np.unique(users[::-1], return_index=True)
         self.accounts.level[distinct] = levels[::-1][last]
-        np.fmax.at(self.accounts.peaks, (users, class_of(lengths)), levels)
+        np.fmax.at(self.accounts.peaks, (users, class_of(lengths)), proofs)
+        return levels, proofs
 
-    def _levels(self, rows: Rows, users: Ints) -> Floats:
+    def _evidence(self, rows: Rows, users: Ints) -> Floats:
         views, norms = self.state.views, self.state.norms
         assert views is not None and norms is not None
-        return level_of(norms.evidence(views.measure(rows, self.accounts.fold[users]), lengths_of(rows)))
+        return norms.evidence(views.measure(rows, self.accounts.fold[users]), lengths_of(rows))
+
+    def _levels(self, rows: Rows, users: Ints) -> Floats:
+        return level_of(self._evidence(rows, users), lengths_of(rows))
 
     def _refit_is_due(self) -> bool:
         step = min(_REFIT_GROWTH * self.profiles.settled.nnz, _REFIT_REVIEWS * self._settings.review_ratings)
@@ -176,8 +183,7 @@ class Watch:
         state.views = Views.fit(rows, accounts.fold, sample, honest, accounts.trusted, [self._seed, state.fits, 1])
         models = self._exemplars(shuffled)[:_NORM_USERS]
         state.norms = Norms.fit(state.views, rows[models], accounts.fold[models])
-        sampled = rows[sample]
-        accounts.clique[sample], accounts.level[sample] = cliques(sampled, rng), self._levels(sampled, sample)
+        accounts.clique[sample] = cliques(rows[sample], rng)
         state.fits, state.fitted_at = state.fits + 1, state.ratings
         self.fit_seconds += time.process_time() - started
 
@@ -190,7 +196,7 @@ class Watch:
         state, accounts = self.state, self.accounts
         assert state.views is not None
         levels = np.where(accounts.trusted | accounts.cleared, -np.inf, accounts.level)
-        search = RingSearch(self.profiles, state.views.scale, levels, self._settings.ring_evidence)
+        search = RingSearch(self.profiles, state.views.scale, levels, self._levels, self._settings.ring_evidence)
         rings = search.find(accounts.clique, [target for case in state.cases for target in case.targets])
         accounts.ring[:] = 0
         for ring in rings:

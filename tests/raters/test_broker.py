@@ -13,26 +13,21 @@ def test_a_ring_is_caught_across_partitions_and_a_restart(kafka, probe, tmp_path
     probe.settings = kafka = changed(kafka, rekey=connector.kafka.rekey)
     # Nearly the longest list of trusted users, which must fit in the records that hold the settings.
     trusted = [f"absent-{number:030}" for number in range(19_900)]
-    tables = {"input": msgspec.to_builtins(connector.input), "ratings": {"review_quiet_seconds": 1, "trusted": trusted}}
+    # The log must be the same on every run: no review on a silence, and one partition written at a time.
+    own = {"review_quiet_seconds": 3600, "trusted": trusted}
+    tables = {"input": msgspec.to_builtins(connector.input), "ratings": own}
     middle = [index for index, row in enumerate(ratings) if row["user"].startswith("ring") and row["item"] == TARGET][2]
 
-    def produce(part):
-        for partition in range(2):
-            probe.produce(encoded(row for row in part if int(row["user"][-1]) % 2 == partition), partition)
-
-    def caught():
-        rings = [event for event in probe.alerts() if event["type"] == "episode"]
-        return {event["key"] for event in probe.alerts()} >= members(15) and rings
-
     probe.create_input(2)
-    produce(ratings[:middle])
+    probe.produce(encoded(ratings[:middle]), 0)
     work(kafka, middle, **tables)
-    produce(ratings[middle:])
+    probe.produce(encoded(ratings[middle:]), 1)
     with WorkerProcess(tmp_path, kafka=kafka, **tables) as daemon:
-        ring = wait_until(caught, "the ring", pause=0.5)[-1]
         wait_until(lambda: daemon.metric("stream_outliers_ratings_total") == len(ratings) - middle, "all ratings")
-        metrics = daemon.get("/metrics")
+        metrics = wait_until(lambda: TARGET in (page := daemon.get("/metrics") or "") and page, "the ring's target")
         assert daemon.stop() == 0
+    alerts = assert_alerts_equal_scan(probe, at_least=15)
+    ring = [event for event in alerts if event["type"] == "episode"][-1]
+    assert {event["key"] for event in alerts} >= members(15)
     assert (ring["details"]["targets"][0]["item"], ring["details"]["direction"]) == (TARGET, "push")
-    assert TARGET in metrics and "ring-" not in metrics and "user-" not in metrics
-    assert_alerts_equal_scan(probe, at_least=15)
+    assert "ring-" not in metrics and "user-" not in metrics

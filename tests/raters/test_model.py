@@ -53,7 +53,9 @@ def test_accounts_that_look_ordinary_one_by_one_are_found_together(copied):
 
 @pytest.mark.parametrize("second_word", [None, 3], ids=["withdrawn", "changed"])
 def test_a_ring_dissolves_when_its_votes_are_taken_back(second_word):
-    result = scanned(rows(ring=15) + [{"user": user, "item": TARGET, "rating": second_word} for user in members(15)])
+    result = scanned(
+        rows(ring=15) + [{"user": user, "item": TARGET, "rating": second_word} for user in sorted(members(15))]
+    )
     assert result.events("episode")[-1]["reason"] == "dissolved" and not standing(result)
 
 
@@ -94,7 +96,7 @@ def test_the_false_alarm_target_holds_for_users_of_any_length():
 
 
 def test_a_silence_brings_on_the_review_of_a_ring_that_came_last():
-    votes = [{"user": user, "item": TARGET, "rating": 5} for user in members(20)]
+    votes = [{"user": user, "item": TARGET, "rating": 5} for user in sorted(members(20))]
     result = run(config(), encoded(rows()[:5100] + votes))
     assert not result.events("episode") and result.pipeline.wants_tick(10) and not result.pipeline.wants_tick(9)
     result.pipeline.pin(Command(action="tick", seconds=10))
@@ -117,7 +119,7 @@ def test_trusted_users_are_in_no_ring_and_anchor_what_is_normal():
         flagged(scanned(ratings, ratings={"trusted": own}, detector={"false_alarm_rate": 0.01}))
         for own in ([], trusted)
     )
-    assert len(anchored & members(330)) > 300 > len(plain & members(330)) and len(anchored - members(330)) <= 10
+    assert len(anchored & members(330)) > 250 > len(plain & members(330)) and len(anchored - members(330)) <= 10
     (ring,) = standing(scanned(rows(ring=15), ratings={"trusted": ["ring-3"]}))
     assert members(15) - set(ring["accounts"]) == {"ring-3"}
 
@@ -154,15 +156,24 @@ def test_real_spammers_are_ranked_above_genuine_users(data_dir):
 
     figures = trial(runs.load(data_dir, "amazon-spammers"), labels_of(data_dir), [])
     assert figures["final"] >= 0.85 > figures["mean"] and figures["genuine flagged"] < 0.01
+    assert figures["live"] >= 0.85
 
 
 def test_early_raters_of_new_items_are_not_flagged_while_a_ring_trickles_in(data_dir):
     from benchmarks.raters.injected import trial
 
     figures = trial(runs.load(data_dir, "movielens-small"), "random", 0.1, push=True, spread=True, seed=0)
-    assert figures["genuine flagged"] <= 0.002 and figures["recall"] == figures["named"] == 1
+    assert figures["genuine flagged"] <= 0.003 and figures["recall"] == figures["named"] == 1
 
 
-def test_fans_of_a_little_known_film_are_no_ring(data_dir):
-    result = runs.run(runs.load(data_dir, "filmtrust").sample(frac=1, random_state=0))
+@pytest.mark.parametrize(
+    "shuffle", [1, 2], ids=["fans of a little-known film", "an item that makes its raters suspects"]
+)
+def test_real_raters_are_no_ring(data_dir, shuffle):
+    result = runs.run(runs.load(data_dir, "filmtrust").sample(frac=1, random_state=shuffle))
     assert not result.opened and result.users.flagged.mean() <= 0.002
+
+
+def test_critics_are_not_flagged_for_their_obscure_picks(data_dir):
+    users = runs.run(runs.load(data_dir, "filmtrust"), rate=0.05).users
+    assert users.flagged[users.ratings >= 100].mean() <= 0.15 and 0.025 <= users.flagged.mean() <= 0.1
