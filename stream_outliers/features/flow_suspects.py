@@ -14,6 +14,7 @@ _NAMED = 8
 _SWINGS = 2.0  # a change counts once it passes this many of the key's usual swings
 _LEAST = 0.02  # of a usual window's total
 _MINOR = 0.15  # of the largest change
+_LEEWAY, _LEEWAY_FLOWS = 0.1, 2  # any key may rise by this part of a usual window, and by so many average flows
 _WEIGHTS = np.array([1, 1, 0.5, 0.5])  # an address is what one acts on, so it goes before a port with the same change
 
 
@@ -40,12 +41,20 @@ class Habits(msgspec.Struct):
     ledger: Ledger = msgspec.field(default_factory=lambda: Ledger.empty(2 * len(MEASURES)))
     windows: int = 0
 
-    def compare(self, tally: Tally, totals: Floats) -> list[Suspect]:
-        """A window's suspects, most changed first; `totals` are a usual one's. It is then learned, unless empty."""
+    def compare(self, tally: Tally, totals: Floats) -> tuple[list[Suspect], Floats]:
+        """A window's suspects, most changed first, and its surges. It is then learned, unless it is empty.
+
+        A surge is, for one role and measure, the largest rise of any key, in multiples of what that key may rise by.
+        `totals` are those of a usual window.
+        """
         width, known = len(MEASURES), self.ledger
         both = _widened(known, 0, width) + _widened(tally.heavy, 2 * width, 0)
         usual, swing, observed = np.split(both.amounts, 3, axis=1)
         change = observed - usual
+        surges = np.zeros((len(ROLES), width))
+        if self.windows:
+            leeway = usual + swing + totals * (_LEEWAY + _LEEWAY_FLOWS / totals[-1])
+            np.maximum.at(surges, both.keys[:, 0], change / leeway)
         # A busy host that stops is within two swings of nothing, so a fall is also judged by how little is left.
         allowed = np.minimum(_SWINGS * swing, np.where(change < 0, 0.8 * usual, np.inf))
         excess = (np.abs(change) - allowed) / totals
@@ -60,7 +69,7 @@ class Habits(msgspec.Struct):
             suspects.append(Suspect(role, high, low, measure, seen, mean, share))
         if tally.protocols.any():
             self._learn(both, change, totals)
-        return suspects
+        return suspects, surges
 
     def _learn(self, both: Ledger, change: Floats, totals: Floats) -> None:
         self.windows += 1

@@ -55,12 +55,13 @@ class Ledger(msgspec.Struct, frozen=True):
         return Ledger(np.concatenate([self.keys, other.keys])[examples], hashes, amounts)
 
     def heaviest(self, count: int) -> np.ndarray:
-        """A mask of the keys that are among the first `count` of their role, by any measure."""
+        """A mask of the keys that are among the first `count` of their role, by any measure. Ties for last are out."""
         chosen = np.zeros(len(self.keys), bool)
         for role in range(len(ROLES)):
             rows = np.flatnonzero(self.keys[:, 0] == role)
             if len(rows) > count:
-                rows = rows[np.argpartition(-self.amounts[rows, : len(MEASURES)], count, axis=0)[:count]]
+                amounts = self.amounts[rows, : len(MEASURES)].T.copy()
+                rows = rows[(amounts > np.sort(amounts)[:, -count - 1, None]).any(axis=0)]
             chosen[rows] = True
         return chosen
 

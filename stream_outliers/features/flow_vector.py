@@ -12,6 +12,7 @@ _MEMORY = 64  # windows
 # Seeded noise of this size, in units, is added to every feature: a smaller change is then no news.
 _FLOOR = 0.05
 _ENTROPY_UNIT = 4.0  # bits
+_LARGEST_SURGE = 10.0  # the counts tell of anything larger, and one flood must not dull these features
 _NOTHING = 0.01  # of the usual total; it keeps the features of an empty window finite
 
 
@@ -21,9 +22,9 @@ def feature_names(buckets: int) -> tuple[str, ...]:
         *(f"distinct {role}" for role in ROLES),
         *(f"log of {measure}" for measure in MEASURES),
         "lull",
+        *(f"{role} surge of {measure}" for role in ROLES for measure in MEASURES),
         *(f"{role} entropy of {measure}" for role in ROLES for measure in MEASURES),
         *(f"{protocol} {measure}" for protocol in PROTOCOLS for measure in MEASURES),
-        *(f"busiest {role} {measure}" for role in ROLES for measure in MEASURES),
         *(f"{role} {measure} {BUCKET}{bucket}" for role in ROLES for bucket in range(buckets) for measure in MEASURES),
     )
 
@@ -33,6 +34,7 @@ class Gauge(msgspec.Struct):
 
     They stay linear, as a flood would vanish in a logarithm. The logarithms of the totals show a climb so slow that the
     usual window follows it. The lull, how many times fewer flows there are than usual, makes an outage as large.
+    Surges are squared, so that one key far from its habits stands out as much as a burst that moves every count.
     """
 
     usual: np.ndarray = msgspec.field(default_factory=lambda: np.ones(len(MEASURES) + len(ROLES)))
@@ -42,7 +44,7 @@ class Gauge(msgspec.Struct):
     def totals(self) -> Floats:
         return self.usual[: len(MEASURES)]
 
-    def measure(self, tally: Tally, buckets: int) -> tuple[Floats, Floats]:
+    def measure(self, tally: Tally, surges: Floats, buckets: int) -> tuple[Floats, Floats]:
         """The features as they are counted, and the unit of each. The window is then learned, unless it is empty."""
         cells = tally.cells.reshape(len(ROLES), CELLS, len(MEASURES)).transpose(0, 2, 1).copy()
         totals = tally.protocols.sum(axis=0)
@@ -54,10 +56,11 @@ class Gauge(msgspec.Struct):
         shares = cells / np.maximum(cells.sum(axis=2, keepdims=True), 1e-9)
         entropy = -np.vecdot(shares, np.log2(shares, where=shares > 0, out=np.zeros_like(shares))).ravel()
         spread = np.add.reduceat(cells, np.arange(buckets) * CELLS // buckets, axis=2).transpose(0, 2, 1)
-        counts = np.concatenate([tally.protocols, cells.max(axis=2), spread.reshape(-1, len(MEASURES))])
+        counts = np.concatenate([tally.protocols, spread.reshape(-1, len(MEASURES))])
         least = totals + np.maximum(_NOTHING * self.totals, 1)
-        features = np.concatenate([sizes, np.log(least), [self.totals[-1] / least[-1]], entropy, counts.ravel()])
-        fixed = [1.0] * (len(totals) + 1) + [_ENTROPY_UNIT] * len(entropy)
+        ratios = [*np.log(least), self.totals[-1] / least[-1], *np.minimum(surges, _LARGEST_SURGE).ravel() ** 2]
+        features = np.concatenate([sizes, ratios, entropy, counts.ravel()])
+        fixed = [1.0] * len(ratios) + [_ENTROPY_UNIT] * len(entropy)
         units = np.concatenate([self.usual, fixed, np.tile(self.totals, len(counts))])
         if totals.any():
             self.windows += 1

@@ -103,10 +103,10 @@ class FlowVectors(Stage):
             for window, tally in self._over(step, produced):
                 tally.settle(state.habits.ledger.hashes)
                 places.append(replace(step.at, times=np.array([window * self._seconds])))
-                suspects = msgspec.msgpack.encode(state.habits.compare(tally, state.gauge.totals))
-                features, units = state.gauge.measure(tally, state.settings.buckets)
+                suspects, surges = state.habits.compare(tally, state.gauge.totals)
+                features, units = state.gauge.measure(tally, surges, state.settings.buckets)
                 values.append(vector(features, units, window))
-                rows.append({"suspects": suspects, "features": features, "units": units})
+                rows.append({"suspects": msgspec.msgpack.encode(suspects), "features": features, "units": units})
         if places:
             closing, table = Records.concatenate(places), pa.Table.from_pylist(rows)
             vectors = replace(closing, values=np.array(values), names=self._names, table=table, derived=True)

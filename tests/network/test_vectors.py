@@ -101,6 +101,15 @@ def test_the_changed_address_is_named_and_not_the_busiest(address, options, name
     assert run.named(39) == []
 
 
+def test_a_new_host_surges_and_a_busy_one_that_sends_as_much_more_does_not():
+    def surge(address):
+        usual = [flow(second) for second in range(0, 3000, 2)]
+        return Run(by_end(usual + [flow(2410, src_addr=address)] * 30))["src_addr surge of flows"]
+
+    assert surge("10.0.0.9")[40] == pytest.approx((30 / (3 + 2)) ** 2)
+    assert max(surge("10.0.0.1")) < 1
+
+
 def test_a_host_that_stops_is_named():
     other = [own | {"src_addr": "10.0.0.9"} for own in steady(40)]
     assert "src_addr=10.0.0.9 packets" in Run(by_end(steady(50) + other)).named(41)
