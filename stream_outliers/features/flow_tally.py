@@ -6,6 +6,8 @@ number of cells, by its hash, and the heaviest keys are also kept by name.
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from stream_outliers.features.addresses import Words
 from stream_outliers.features.records import Floats, Ints
@@ -48,7 +50,8 @@ class Ledger(msgspec.Struct, frozen=True):
         return Ledger(self.keys[rows], self.hashes[rows], self.amounts[rows])
 
     def __add__(self, other: "Ledger") -> "Ledger":
-        hashes, groups = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
+        encoded = pa.array(np.concatenate([self.hashes, other.hashes])).dictionary_encode()
+        hashes, groups = encoded.dictionary.to_numpy(), encoded.indices.to_numpy().astype(np.intp)
         examples = np.empty(len(hashes), np.intp)
         examples[groups] = np.arange(len(groups))
         amounts = sums(groups, np.concatenate([self.amounts, other.amounts]), len(hashes))
@@ -98,4 +101,4 @@ class Tally(msgspec.Struct):
         cells = roles * CELLS + (block.hashes % CELLS).astype(np.int64)
         self.cells = self.cells + sums(cells, block.amounts, len(ROLES) * CELLS)
         heavy = self.heavy + block
-        self.heavy = heavy[heavy.heaviest(HEAVIEST) | np.isin(heavy.hashes, watched, assume_unique=True)]
+        self.heavy = heavy[heavy.heaviest(HEAVIEST) | np.asarray(pc.is_in(heavy.hashes, pa.array(watched)))]

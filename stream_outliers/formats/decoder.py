@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from stream_outliers.features.records import Produced, Reason
+from stream_outliers.features.records import Ints, Produced, Reason
 from stream_outliers.formats.messages import Messages
 from stream_outliers.formats.source import BLOCK_BYTES, Source
 
@@ -29,7 +29,7 @@ class Decoder(ABC):
         """What it has learned from the log, if anything."""
         return b""
 
-    def decode_lines(self, block: bytes, first_offset: int) -> Produced | None:
+    def decode_lines(self, block: bytes, offsets: Ints) -> Produced | None:
         """A quicker way to what `decode` gives for a block in which each line is a message. None if there is none."""
         return None
 

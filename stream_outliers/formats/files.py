@@ -116,13 +116,13 @@ class FileReader:
             if self._offset == self.first_offset and _OPEN_DOCUMENT.match(block):
                 mend = "put one record on each line, as `jq -c '.[]'` does"
                 raise UserError(f"{source.name} is one JSON document spread over lines; {mend}")
-            if len(block) <= most and (quick := self._decoder.decode_lines(block, self._offset)):
-                self._offset += count_lines(block)
+            offsets = self._offset + np.arange(count_lines(block))
+            self._offset += len(offsets)
+            if len(block) <= most and (quick := self._decoder.decode_lines(block, offsets)):
                 yield quick
                 continue
             lines = list(map(bytes.strip, block.removesuffix(b"\n").split(b"\n")))
-            sizes, offsets = np.array(list(map(len, lines))), np.arange(self._offset, self._offset + len(lines))
-            self._offset += len(lines)
+            sizes = np.array(list(map(len, lines)))
             messages = Messages(source.name, 0, offsets, np.full(len(lines), -1), [], cast(list[bytes | None], lines))
             produced = self._decoder.decode(messages.take(np.flatnonzero((sizes > 0) & (sizes <= most))))
             detail = f"the line is longer than limits.message_bytes = {most}"

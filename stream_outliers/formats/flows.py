@@ -21,7 +21,7 @@ from stream_outliers.formats.flow_protobuf import ProtobufFlows, framed_messages
 from stream_outliers.formats.flow_table import FlowTable, wanted_fields
 from stream_outliers.formats.messages import Messages
 from stream_outliers.formats.settings import InputSettings, Limits
-from stream_outliers.formats.source import Source, count_lines
+from stream_outliers.formats.source import Source
 
 Scalar = int | float | str | None
 
@@ -63,14 +63,12 @@ class FlowDecoder(Decoder):
             flows, counts = list(chain.from_iterable(each)), np.array(list(map(len, each)), np.int64)
         return self._records(flows, messages.offsets, counts, produced) if flows else produced
 
-    def decode_lines(self, block: bytes, first_offset: int) -> Produced | None:
+    def decode_lines(self, block: bytes, offsets: Ints) -> Produced | None:
         try:
             flows = self._flat.decode_lines(block)
         except (ValueError, RecursionError):
             return None
-        if len(flows) != count_lines(block):
-            return None
-        return self._records(flows, first_offset + np.arange(len(flows)), np.ones(len(flows), np.int64), Produced())
+        return self._records(flows, offsets, np.ones_like(offsets), Produced()) if len(flows) == len(offsets) else None
 
     def _records(self, flows: list[Any], messages: Ints, counts: Ints, produced: Produced) -> Produced:
         """`counts` is how many of the flows each of the messages gave."""
