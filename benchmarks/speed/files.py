@@ -34,7 +34,11 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "dar
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 # Arrow's own streaming readers: they decode to typed columns, check nothing and build no rows.
-_CSV = "import sys, pyarrow.csv as c\nfor _ in c.open_csv(sys.argv[1], c.ReadOptions(use_threads=False)): pass"
+_CSV = """
+import csv, sys, pyarrow.csv as c
+floats = c.ConvertOptions(column_types=dict.fromkeys(next(csv.reader(open(sys.argv[1]))), "float64"))
+for _ in c.open_csv(sys.argv[1], c.ReadOptions(use_threads=False), convert_options=floats): pass
+"""
 _PARQUET = "import sys, pyarrow.parquet as p\nfor _ in p.ParquetFile(sys.argv[1]{}).iter_batches({}): pass"
 _READERS = {
     "csv": {"pyarrow": _CSV},

@@ -15,18 +15,21 @@ from stream_outliers.formats.source import Source
 from stream_outliers.formats.tables import WIDE_ROWS, Piece, distinct
 
 _BLOCK_CELLS = 2**20
-# A column that is being read holds a page and a dictionary, of up to 1 MiB each as a rule.
-_OPEN_COLUMN_BYTES, _OPEN_BYTES = 2**21, 2**27
+# A column that is being read holds buffers, and a page and a dictionary of up to 1 MiB each as a rule.
+_BUFFER_BYTES, _OPEN_COLUMN_BYTES, _OPEN_BYTES = 2**16, 2**21, 2**27
 
 
 def read_parquet(source: Source) -> Iterator[Piece]:
     with source.rest() as file:
         try:
-            parquet = pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**16)
+            parquet = pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=_BUFFER_BYTES)
             names, done = distinct(parquet.schema_arrow.names), 0
+            kinds = enumerate(parquet.schema_arrow.types)
+            others = [index for index, kind in kinds if not pa.types.is_floating(kind)]
             for columns in _blocks(parquet):
+                for index in others:
+                    columns[index] = _checked(columns[index])
                 table = pa.table(columns, names)
-                table.validate(full=True)
                 done += len(table)
                 source.share_read = done / max(done, parquet.metadata.num_rows, 1)
                 yield Piece(table)
@@ -34,6 +37,13 @@ def read_parquet(source: Source) -> Iterator[Piece]:
             raise UserError(
                 f"{source.name} cannot be read; is it a damaged or incomplete Parquet file? {error}"
             ) from None
+
+
+def _checked(column: pa.Array) -> pa.Array:
+    """Sound even if the file is not, and with one type for all text."""
+    column.validate(full=True)
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return column.cast(pa.string()) if kind in (pa.string(), pa.large_string(), pa.string_view()) else column
 
 
 def spread_lists(file: str, pieces: Iterator[Piece], ignore: tuple[str, ...], most: int) -> Iterator[Piece]:
@@ -85,7 +95,7 @@ def _blocks(parquet: pyarrow.parquet.ParquetFile) -> Iterator[list[pa.Array]]:
     cells = sum(groups[0].column(leaf).num_values for leaf in range(metadata.num_columns)) if groups else 0
     rows = max(WIDE_ROWS, _BLOCK_CELLS * groups[0].num_rows // cells) if cells else WIDE_ROWS
     largest = max((group.total_byte_size for group in groups), default=0)
-    at_once = 1 + _OPEN_BYTES // min(_OPEN_COLUMN_BYTES, 1 + largest // max(1, len(names)))
+    at_once = 1 + _OPEN_BYTES // min(_OPEN_COLUMN_BYTES, 2 * _BUFFER_BYTES + largest // max(1, len(names)))
     if len(names) <= at_once or len(set(names)) < len(names):
         yield from (batch.columns for batch in parquet.iter_batches(rows, use_threads=False))
         return

@@ -22,7 +22,7 @@ from stream_outliers.formats.time_columns import read_clock, read_times
 
 log = logging.getLogger(__name__)
 
-_FLOATS = (pa.float64(), pa.float32())
+_FLOATS = {pa.float64(), pa.float32()}
 _LIKE_A_LABEL = re.compile(r"labels?|(is_?)?(anomaly|outlier)|ground_?truth", re.IGNORECASE)
 
 
@@ -40,6 +40,7 @@ class TableVectors:
         self.names: list[str] = first.table.column_names
         self._pieces, self._named, self._row = chain([first], tidy), first.named, 0
         self._columns = choose_columns(file, first, settings, limits, label)
+        self._types = set(first.table.select(self._columns.features).schema.types)  # the same in every piece
         self._untidy: set[str] = set()
 
     def __iter__(self) -> Iterator[Records]:
@@ -82,13 +83,13 @@ class TableVectors:
 
     def _values(self, table: pa.Table) -> Floats:
         features, decimal = self._columns.features, self._columns.decimal
-        cells = table.select(features).columns
-        if not self._columns.unseen and pa.string() not in (types := [column.type for column in cells]):
-            floats = [
-                c if kind in _FLOATS else c.cast(pa.float64(), safe=False) for c, kind in zip(cells, types, strict=True)
-            ]
-            (batch,) = pa.table(floats, features).combine_chunks().to_batches()
+        chosen = table.select(features)
+        if not self._columns.unseen and pa.string() not in self._types:
+            if not self._types <= _FLOATS:
+                chosen = pa.table([column.cast(pa.float64(), safe=False) for column in chosen.columns], features)
+            (batch,) = chosen.combine_chunks().to_batches()
             return np.asarray(batch.to_tensor(null_to_nan=True), np.float64)
+        cells = chosen.columns
         by_column = np.empty((len(features), len(table)))
         texts = [i for i, column in enumerate(cells) if column.type == pa.string() and features[i] not in self._untidy]
         plain = read_plain(joined([cells[i] for i in texts]), decimal)
@@ -106,7 +107,7 @@ class TableVectors:
 
     def _column(self, table: pa.Table, name: str, cells: pa.ChunkedArray) -> Floats:
         if cells.type != pa.string():
-            return np.asarray(cells if cells.type in _FLOATS else cells.cast(pa.float64(), safe=False))
+            return np.asarray(cells.cast(pa.float64(), safe=False))
         if name not in self._untidy and (plain := read_plain(cells, self._columns.decimal)) is not None:
             return plain
         self._untidy.add(name)
@@ -134,15 +135,9 @@ class TableVectors:
 
 
 def tidied(piece: Piece) -> Piece:
-    table = piece.table
     if piece.delimiter is None:
-        # One type for all text.
-        for index, kind in enumerate(table.schema.types):
-            kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-            if pa.types.is_large_string(kind) or pa.types.is_string_view(kind) or pa.types.is_string(kind):
-                table = table.set_column(index, table.column_names[index], table[index].cast(pa.string()))
-        return Piece(table, piece.named)
-    table = without_empty_rows(table)
+        return piece
+    table = without_empty_rows(piece.table)
     if piece.named:  # files joined end to end repeat their header
         repeats = [pc.equal(table[name], name).fill_null(False) for name in table.column_names[-2:]]
         if pc.any(repeated := pc.and_(repeats[0], repeats[-1])).as_py():
