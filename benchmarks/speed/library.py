@@ -3,6 +3,7 @@
 import itertools
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from stream_outliers import Detector
 from stream_outliers.river import SubspaceDetector
 
 BATCH = 1000
+TURNS = 5
 STEADY_FROM = 3_000_000
 POOL_CELLS = 20_000_000  # far more than the processor's caches hold
 REAL_FILES = ("metrics/smd-2-7", "tabular/campaign")
@@ -42,31 +44,40 @@ def batches(rows, size=BATCH):
     return itertools.cycle(np.split(rows[: len(rows) // size * size], len(rows) // size))
 
 
-def aged(detector, rows):
-    """The rate over the first 100,000 rows, and over the million after the steady state begins, refits included."""
+def age(detector, rows):
+    """Brings it to the steady state, and returns the rate over the first 100,000 rows."""
     stream = batches(rows)
     cold = rate(detector.process, stream, 100_000, BATCH)
     rate(detector.process, stream, STEADY_FROM - 100_000, BATCH)
-    return cold, rate(detector.process, stream, 1_000_000, BATCH)
+    return cold
 
 
-def one_by_one(model, rows, count):
+def in_turns(*timers):
+    """Each one's rate over all its turns. They alternate, because a machine's speed wanders."""
+    return 1 / np.mean([[1 / timer() for timer in timers] for _ in range(TURNS)], axis=0)
+
+
+def in_batches(detector, rows, size=BATCH, count=1_000_000):
+    return partial(rate, detector.process, batches(rows, size), count, size)
+
+
+def one_by_one(model, rows, count=10_000):
     def handle(x):
         model.score_one(x)
         model.learn_one(x)
 
     pool = [dict(enumerate(row)) for row in rows[: min(count, 500_000 // rows.shape[1])].tolist()]
-    return rate(handle, itertools.cycle(pool), count)
+    return partial(rate, handle, itertools.cycle(pool), count)
 
 
-def trees_rate(rows):
+def trees(rows):
     model = HalfSpaceTrees(limits=dict(enumerate(zip(rows.min(axis=0), rows.max(axis=0), strict=True))), seed=0)
     model.limits = {feature: tuple(map(float, limits)) for feature, limits in model.limits.items()}
     model.learn_one(dict(enumerate(rows[0].tolist())))  # builds the trees
-    return one_by_one(model, rows, 30_000)
+    return one_by_one(model, rows)
 
 
-def pca_rate(rows):
+def pca(rows):
     model, stream = IncrementalPCA(min(10, rows.shape[1] // 4)), batches(rows)
     model.partial_fit(next(stream))
 
@@ -74,44 +85,59 @@ def pca_rate(rows):
         np.linalg.norm(batch - model.inverse_transform(model.transform(batch)), axis=1)
         model.partial_fit(batch)
 
-    return rate(handle, stream, max(10_000_000 // rows.shape[1] // (1 + rows.shape[1] // 500), BATCH), BATCH)
+    return partial(rate, handle, stream, max(2_000_000 // rows.shape[1], BATCH), BATCH)
 
 
 def width_rows(features):
     rows, model, name = generated(features), SubspaceDetector(), f"{features:,} features"
-    (cold, steady), trees = aged(model.detector, rows), trees_rate(rows)
-    headline = features == 100
-    yield Row(f"`process`, {name}", "HalfSpaceTrees", steady, trees, 100 if headline else None)
-    yield Row(f"`process`, {name}, from a cold start", "HalfSpaceTrees", cold, trees)
-    yield Row(f"`process`, {name}", "IncrementalPCA", steady, pca_rate(rows), 10 if features in (100, 1000) else None)
-    single = one_by_one(model, rows, 3_000_000 // max(features, 100))
-    yield Row(f"`score_one` + `learn_one`, {name}", "HalfSpaceTrees", single, trees, 2 if headline else None)
+    cold, headline = age(model.detector, rows), features == 100
+    steady, peer, incremental, single = in_turns(
+        in_batches(model.detector, rows, count=1_000_000 if features <= 1000 else 150_000),
+        trees(rows),
+        pca(rows),
+        one_by_one(model, rows, 2_000_000 // max(features, 100)),
+    )
+    yield Row(f"`process`, {name}", "HalfSpaceTrees", steady, peer, 100 if headline else None)
+    yield Row(f"`process`, {name}, from a cold start", "HalfSpaceTrees", cold, peer)
+    yield Row(f"`process`, {name}", "IncrementalPCA", steady, incremental, 10 if features in (100, 1000) else None)
+    yield Row(f"`score_one` + `learn_one`, {name}", "HalfSpaceTrees", single, peer, 2 if headline else None)
     if headline:
-        large = rate(model.detector.process, batches(rows, 10 * BATCH), 2_000_000, 10 * BATCH)
-        yield Row(f"`process`, {name}, batches of 10,000", "HalfSpaceTrees", large, trees, 100)
-        holed = aged(Detector(), generated(features, missing=0.3))[1]
-        yield Row(f"`process`, {name}, 30% missing", "none missing", holed, steady, 0.2)
-        yield Row(
-            f"`process`, {name}, dependent rows", "HalfSpaceTrees", aged(Detector(), generated(features, 0.9))[1], trees
-        )
-        size = len(model.detector.to_bytes())
-        yield Row(f"`process`, {name}, at ten times the age", "itself", _much_later(model.detector, rows), steady)
-        yield Row("Bytes of state at ten times the age", "itself", len(model.detector.to_bytes()), size)
+        yield from _variants(model.detector, rows, f"`process`, {name}")
 
 
-def _much_later(detector, rows):
-    stream = batches(rows)
-    rate(detector.process, stream, 9 * STEADY_FROM, BATCH)
-    return rate(detector.process, stream, 2_000_000, BATCH)
+def _variants(detector, rows, title):
+    peer, whole = trees(rows), in_batches(detector, rows)
+    for size, count in ((10, 50_000), (100, 300_000), (10_000, 1_000_000)):
+        rates = in_turns(in_batches(detector, rows, size, count), peer)
+        yield Row(f"{title}, batches of {size:,}", "HalfSpaceTrees", *rates)
+    yield Row(f"{title}, 30% missing", "none missing", *in_turns(_steady(generated(100, missing=0.3)), whole), 0.2)
+    yield Row(f"{title}, dependent rows", "HalfSpaceTrees", *in_turns(_steady(generated(100, memory=0.9)), peer))
+    young = Detector()
+    age(young, rows)
+    size = len(young.to_bytes())
+    in_batches(detector, rows, count=20_000_000)()
+    yield Row(f"{title}, at ten times the age", "itself", *in_turns(whole, in_batches(young, rows)))
+    yield Row("Bytes of state at ten times the age", "itself", len(detector.to_bytes()), size)
+
+
+def _steady(rows):
+    detector = Detector()
+    age(detector, rows)
+    return in_batches(detector, rows, count=300_000)
 
 
 def real_rows(folder):
     for name in REAL_FILES:
         rows = pd.read_csv(folder / f"{name}.csv.gz").drop(columns=["label", "timestamp"], errors="ignore")
         rows = np.ascontiguousarray(rows, float)
-        title, trees = f"`process`, {Path(name).name} ({rows.shape[1]} features)", trees_rate(rows)
-        yield Row(f"{title}, once", "HalfSpaceTrees", rate(Detector().process, batches(rows), len(rows), BATCH), trees)
-        yield Row(f"{title}, repeated", "HalfSpaceTrees", aged(Detector(), rows)[1], trees)
+        title = f"`process`, {Path(name).name} ({rows.shape[1]} features)"
+        once, repeated, peer = in_turns(partial(_once, rows), _steady(rows), trees(rows))
+        yield Row(f"{title}, once", "HalfSpaceTrees", once, peer)
+        yield Row(f"{title}, repeated", "HalfSpaceTrees", repeated, peer)
+
+
+def _once(rows):
+    return in_batches(Detector(), rows, count=len(rows))()
 
 
 def library_rows(folder=None, widths=(100, 10, 1000, 10_000)):

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
-from benchmarks.speed.library import generated
+from benchmarks.speed.library import generated, in_batches
 from benchmarks.speed.rows import print_table
 from stream_outliers import Detector
 
@@ -43,9 +43,9 @@ def sketch_rows():
             detector.process(past)
             detector.freeze()
             fitted, score = time.process_time(), detector.process(new).score
-            ended = time.process_time()
+            rate = in_batches(detector, new, count=20_000)()
         areas = [roc_auc_score(sizes[kept] > 0, score[kept]) for kept in (sizes != 2, sizes != 0.6)]
-        yield Outcome(title, (fitted - began) / detector.status().refits, len(new) / (ended - fitted), areas)
+        yield Outcome(title, (fitted - began) / detector.status().refits, rate, areas)
 
 
 if __name__ == "__main__":

@@ -79,11 +79,11 @@ class Detector:
             at = (score[part] > 1).nonzero()[0]
             if len(at) and model is not None:
                 known, usual = learner.columns.names, learner.memory.usual
-                flagged.append(Flagged(model.subspace, known, start + at, rows[at], plain[at], usual))
+                indexes = start + at
+                flagged.append(Flagged(model.subspace, known, indexes, rows[at], plain[at], usual))
                 if model.dependent:
-                    weights |= zip(
-                        (start + at).tolist(), learner.limits.weights(score[start + at]).tolist(), strict=True
-                    )
+                    each = learner.limits.weights(score[indexes], first_row + indexes, learner.options.false_alarm_rate)
+                    weights |= zip(indexes.tolist(), each.tolist(), strict=True)
             start = part.stop
             if learner.rows == learner.block_end:
                 notices += [Notice(start - 1, *each) for each in close_block(learner)]

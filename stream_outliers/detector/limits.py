@@ -22,6 +22,7 @@ class Limits(msgspec.Struct):
     evidence: float = math.nan
     own_levels: Threshold = msgspec.field(default_factory=Threshold)
     evidence_levels: Threshold = msgspec.field(default_factory=Threshold)
+    rows_in_month: float = math.inf  # where there are times
 
     def scores(self, energy: np.ndarray, evidence: np.ndarray | None) -> np.ndarray:
         own: np.ndarray = np.sqrt(energy) / math.exp(self.own)
@@ -31,10 +32,14 @@ class Limits(msgspec.Struct):
         scores: np.ndarray = np.fmax(own * np.minimum(own, 1), np.exp(evidence - self.evidence))
         return scores
 
-    def weights(self, scores: np.ndarray) -> np.ndarray:
-        """On dependent rows, false flags come in runs that stay near the limit. One more of those is hardly news."""
+    def weights(self, scores: np.ndarray, rows: np.ndarray, rate: float) -> np.ndarray:
+        """On dependent rows, false flags come in runs that stay near the limit. One more of those is hardly news.
+
+        On heavy tails the highest run rises with the log of the rows seen, of which a month's count at most.
+        """
         unit = self.own if math.isnan(self.evidence) else self.evidence
-        clear = min(1.2 * max(unit, 0.01), 0.35)
+        highest = 0.35 + 0.5 * np.log(np.maximum(rate * np.minimum(rows, self.rows_in_month) / 40, 1))
+        clear = np.minimum(1.2 * max(unit, 0.01), highest)
         weights: np.ndarray = np.clip((np.log(scores) / clear - 0.6) / 0.4, 0.005, 1)
         return weights
 

@@ -45,7 +45,8 @@ class Refit:
         correlation = self._dependence(subspace)
         if dependent != (correlation > (INDEPENDENT if dependent else DEPENDENT)):
             dependent = not dependent
-            subspace, tails = fit_robustly(sample, start, options, rng, may_spike=dependent and may_spike)
+            if may_spike and tails != "light":
+                subspace, tails = fit_robustly(sample, start, options, rng, may_spike=dependent)
         subspace, energy = _calibrated(_as_asked(subspace, options, rng), values[order[:held]])
 
         held_out, spectrum, width = levels_of(energy), _spectrum(subspace), len(subspace.columns)

@@ -34,8 +34,9 @@ def test_so_is_a_wide_one():
 
 @pytest.mark.parametrize("missing", [0.1, 0.3, 0.5])
 @pytest.mark.parametrize("from_row", [0, 10_000])
-def test_the_rate_holds_with_missing_entries(missing, from_row):
-    stream = Stream(seed=2)
+@pytest.mark.parametrize("freedom", [None, 3])
+def test_the_rate_holds_with_missing_entries(missing, from_row, freedom):
+    stream = Stream(seed=2, freedom=freedom)
     rows = stream.rows(16_000)
     rows[from_row:][stream.rng.random(rows[from_row:].shape) < missing] = np.nan
     assert 0.005 < flagged_share(rows, 0.01) < 0.02

@@ -174,3 +174,44 @@ def test_noise_that_grows_slowly_in_one_feature_is_reported():
     rows = stream.rows(12_000)
     rows[2500:, 4] += np.linspace(0, 2, 9500) * stream.rng.normal(size=9500)
     assert noticed(Detector().process(rows), "drift")
+
+
+def test_on_heavy_tails_many_small_faults_count_and_so_does_one_large():
+    rng = np.random.default_rng(20)
+    rows = rng.standard_t(2, (6000, 30))
+    rows[5000:5200:20] = rng.choice([-7, 7], (10, 30))
+    rows[5500, 3] = 1e5
+    flagged, narrowly = (Detector(without=each).process(rows).outlier for each in ([], ["breadth"]))
+    assert flagged[5000:5200:20].all() and flagged[5500]
+    assert not narrowly[5000:5200:20].any()
+
+
+def test_among_everyday_spikes_a_sudden_short_shift_gains_on_a_slow_one():
+    stream = Stream(seed=21, width=10, rank=2, freedom=3, memory=0.9)
+    before, rows = stream.rows(6000), stream.rows(400)
+    shift = 1.5 * before.std(axis=0) * stream.rng.choice([-1, 1], 10)
+    slow, sudden = (rows + np.outer(shape, shift) for shape in (np.hanning(400), abs(np.arange(400) - 200) < 4))
+
+    def lead(**options):
+        detector = Detector(**options)
+        detector.process(before)
+        detector.freeze()
+        return detector.process(sudden).score[195:205].max() / detector.process(slow).score[195:205].max()
+
+    assert lead() > 1.2 * lead(without=["jumps"])
+
+
+def test_a_slow_stream_does_not_grow_harder_to_page_with_age():
+    stream = Stream(seed=22, width=6, rank=1, freedom=3, memory=0.9)
+    rows = stream.rows(120_000)
+    slow, fast = (
+        Detector(without=["season"]).process(rows, times=step * np.arange(len(rows))) for step in (300.0, 0.01)
+    )
+    late = [np.mean([weight for row, weight in each.weights.items() if row > 80_000]) for each in (slow, fast)]
+    assert late[0] > 1.5 * late[1]
+
+
+def test_a_short_input_is_judged_by_the_same_rules():
+    rows = Stream(seed=23).rows(200)
+    rows[100] = 0
+    assert np.flatnonzero(Detector().judge(rows).outlier).tolist() == [100]

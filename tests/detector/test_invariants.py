@@ -13,11 +13,10 @@ from tests.detector.streams import Stream
 
 
 def eventful(kind):
-    stream = Stream(
-        seed=20, width=12, rank=2, memory=0 if kind == "independent" else 0.9, freedom=3 if kind == "spiky" else None
-    )
+    memory, freedom = 0 if kind in ("independent", "heavy") else 0.9, {"spiky": 3, "heavy": 2}.get(kind)
+    stream = Stream(seed=20, width=12, rank=2, memory=memory, freedom=freedom)
     rows = stream.rows(3000)
-    if kind != "independent":
+    if memory:
         rows += 3 * np.outer(np.sin(np.arange(3000) * 2 * np.pi / 100), stream.basis[0])
     rows[1200:1210] += stream.far(20) * stream.direction()
     rows[2000:] += stream.far(40) * stream.direction()
@@ -25,7 +24,7 @@ def eventful(kind):
     return rows
 
 
-@pytest.mark.parametrize("kind", ["independent", "seasonal", "spiky", "holed"])
+@pytest.mark.parametrize("kind", ["independent", "heavy", "seasonal", "spiky", "holed"])
 @pytest.mark.parametrize("timed", [False, True])
 def test_verdicts_depend_on_neither_batches_nor_restarts_nor_threads(kind, timed):
     rows, rng = eventful(kind), np.random.default_rng(0)
@@ -49,7 +48,7 @@ def test_verdicts_depend_on_neither_batches_nor_restarts_nor_threads(kind, timed
     assert notices == [(notice.index, notice.kind) for notice in whole.notices]
 
 
-@pytest.mark.parametrize("kind", ["independent", "seasonal", "spiky", "holed"])
+@pytest.mark.parametrize("kind", ["independent", "heavy", "seasonal", "spiky", "holed"])
 def test_units_and_offsets_change_no_verdict(kind):
     rows, rng = eventful(kind), np.random.default_rng(1)
     unit = 10 ** rng.uniform(-9, 9, 12)

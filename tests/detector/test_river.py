@@ -35,9 +35,10 @@ def test_it_passes_rivers_checks(monkeypatch):
 
 
 @pytest.mark.parametrize("memory", [0, 0.9])
+@pytest.mark.parametrize("freedom", [None, 2])
 @pytest.mark.parametrize("every", [1, 7])
-def test_it_scores_as_the_detector_does_in_any_key_order(memory, every):
-    stream = Stream(width=10, memory=memory)
+def test_it_scores_as_the_detector_does_in_any_key_order(memory, freedom, every):
+    stream = Stream(width=10, memory=memory, freedom=freedom)
     rows = stream.rows(1500) + np.outer(np.sin(np.arange(1500) * np.pi / 25) * 5 * memory, stream.basis[0])
     expected, model, scores = Detector().process(rows).score, SubspaceDetector(), []
     for index, x in enumerate(dicts(rows)):
