@@ -74,7 +74,8 @@ class Source:
             if len(pending) < size and not self._paused():
                 continue
             # A carriage return at the very end may be half of a pair.
-            if end := max(pending.rfind(b"\n"), pending.rfind(b"\r", 0, -1)) + 1:
+            end = pending.rfind(b"\n") + 1
+            if end := max(end, pending.rfind(b"\r", end, -1) + 1):
                 yield _lines(bytes(memoryview(pending)[:end]), first)
                 pending, first = pending[end:], False
             elif len(pending) > LONGEST_LINE:
