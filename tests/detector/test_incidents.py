@@ -186,19 +186,19 @@ def test_on_heavy_tails_many_small_faults_count_and_so_does_one_large():
     assert not narrowly[5000:5200:20].any()
 
 
-def test_among_everyday_spikes_a_sudden_short_shift_gains_on_a_slow_one():
-    stream = Stream(seed=21, width=10, rank=2, freedom=3, memory=0.9)
-    before, rows = stream.rows(6000), stream.rows(400)
-    shift = 1.5 * before.std(axis=0) * stream.rng.choice([-1, 1], 10)
-    slow, sudden = (rows + np.outer(shape, shift) for shape in (np.hanning(400), abs(np.arange(400) - 200) < 4))
+def test_among_everyday_spikes_ordinary_values_count_when_they_come_by_jumps():
+    stream = Stream(seed=21, width=10, rank=2, memory=0.99)
+    rows = stream.rows(6400)
+    for start in stream.rng.integers(6000, size=60):
+        rows[start : start + 20, stream.rng.integers(10)] += stream.rng.exponential(2)
+    rows[6200:] = stream.rng.permutation(rows[6000:6200])
 
-    def lead(**options):
-        detector = Detector(**options)
-        detector.process(before)
-        detector.freeze()
-        return detector.process(sudden).score[195:205].max() / detector.process(slow).score[195:205].max()
+    def rise(**options):
+        score = Detector(**options).process(rows).score
+        return np.median(score[6200:]) / np.median(score[6000:6200])
 
-    assert lead() > 1.2 * lead(without=["jumps"])
+    assert rise() > 1.3
+    assert rise(without=["jumps"]) < 1.1
 
 
 def test_a_slow_stream_does_not_grow_harder_to_page_with_age():
