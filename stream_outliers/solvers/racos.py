@@ -22,11 +22,19 @@ from stream_outliers.solvers.inputs import (
 from stream_outliers.solvers.iteration import TOL
 from stream_outliers.solvers.pursuit import manipulator_pursuit
 from stream_outliers.solvers.sketch import SketchKind, isometric_sketch, sketch_matrix
-from stream_outliers.solvers.subspace import Subspace, given_subspace, likely_inliers, robust_subspace, rounding_of
+from stream_outliers.solvers.subspace import (
+    Subspace,
+    given_subspace,
+    likely_inliers,
+    middle,
+    robust_subspace,
+    rounding_of,
+)
 
 BLOCK_ENTRIES = 1 << 17
 SIZES = ((128, 512), (512, 2048))  # default sketch width and sample size, and those tried if they prove too small
 MAX_FEATURES = 1000
+SPREAD_ROWS = 256
 SAMPLE_TOL = 0.1  # the refit needs only to know which rows to trust, which is settled long before the digits are
 
 Reducer = Callable[[NDArray[Any]], Floats]
@@ -34,7 +42,7 @@ Reducer = Callable[[NDArray[Any]], Floats]
 
 @dataclass(frozen=True)
 class Detection:
-    """A row is an outlier if its score, a residual length in X's units, is above `threshold`.
+    """A row is an outlier if its score, the length of its residual, is above `threshold`.
 
     The score is NaN for a row that shows no more entries than the rank. `converged` is the sample's pursuit's.
     """
@@ -44,6 +52,21 @@ class Detection:
     rank: int
     threshold: float
     converged: bool
+
+
+@dataclass(frozen=True)
+class _Learned:
+    reduce: Reducer
+    subspace: Subspace
+    converged: bool
+
+    @property
+    def rank(self) -> int:
+        return int(self.subspace.basis.shape[1])
+
+    @property
+    def is_crowded(self) -> bool:
+        return 3 * self.rank > len(self.subspace.basis)
 
 
 @dataclass(frozen=True)
@@ -104,16 +127,26 @@ def racos_n(
     check_not_negative(alpha=alpha, threshold=threshold)
     table, rng = as_table(X), np.random.default_rng(seed)
     rows, features = table.shape
-    for default_width, default_count in SIZES:
-        width = min(m or default_width, features)
-        reduce = _sketcher(isometric_sketch(features, width, sketch, rng))
-        sample = _read(table, _choose(rows, gamma, max(default_count, 4 * width), rng), reduce)
-        subspace, converged = _Recipe(lam, noise, None, alpha, energy, tol).learn(sample, rounding_of(table), rng)
-        unexplained = subspace.typical > 0.5 * np.median(np.linalg.norm(sample, axis=1)) if m is None else False
-        if m is not None or width == features or not (unexplained or 3 * subspace.basis.shape[1] > width):
-            break
-    second_sketch = None if q is None else sketch_matrix(width, q, sketch, seed=rng)
-    return _detect(table, reduce, subspace, second_sketch, threshold, converged)
+
+    def learn(weights: Floats | None) -> _Learned:
+        for default_width, default_count in SIZES:
+            width = min(m or default_width, features)
+            reduce = _sketcher(isometric_sketch(features, width, sketch, rng), weights)
+            sample = _read(table, _choose(rows, gamma, max(default_count, 4 * width), rng), reduce)
+            found = _Learned(
+                reduce, *_Recipe(lam, noise, None, alpha, energy, tol).learn(sample, rounding_of(table), rng)
+            )
+            if m is not None or width == features:
+                break
+            if not found.is_crowded and found.subspace.typical <= 0.5 * np.median(np.linalg.norm(sample, axis=1)):
+                break
+        return found
+
+    learned = learn(None)
+    if not noise and (m, alpha, energy, threshold) == (None,) * 4:
+        learned = _or_in_like_units(learned, learn, table, slice(None), rng)
+    second_sketch = None if q is None else sketch_matrix(len(learned.subspace.basis), q, sketch, seed=rng)
+    return _detect(table, learned, second_sketch, threshold)
 
 
 def racos_i(
@@ -141,21 +174,47 @@ def racos_i(
     rows, features = table.shape
     kept = _choose(features, gamma1, MAX_FEATURES, rng)
 
-    def reduce(block: NDArray[Any]) -> Floats:
-        return as_floats(block[:, kept]).astype(float, copy=False)
+    def learn(weights: Floats | None) -> _Learned:
+        def reduce(block: NDArray[Any]) -> Floats:
+            return _weighted(as_floats(block[:, kept]), weights)
 
-    count = SIZES[0][1]
-    sample = _read(table, _choose(rows, gamma2, count, rng), reduce)
-    if gamma2 is None and (observed := float(np.isfinite(sample).mean())) < 0.4:
-        sample = _read(table, _choose(rows, None, round(count * 0.4 / max(observed, 0.05)), rng), reduce)
-    subspace, converged = _Recipe(lam, noise, trim, alpha, energy, tol).learn(sample, rounding_of(table), rng)
-    return _detect(table, reduce, subspace, None, threshold, converged)
+        count = SIZES[0][1]
+        sample = _read(table, _choose(rows, gamma2, count, rng), reduce)
+        if gamma2 is None and (observed := float(np.isfinite(sample).mean())) < 0.4:
+            sample = _read(table, _choose(rows, None, round(count * 0.4 / max(observed, 0.05)), rng), reduce)
+        return _Learned(reduce, *_Recipe(lam, noise, trim, alpha, energy, tol).learn(sample, rounding_of(table), rng))
+
+    learned = learn(None)
+    if not noise and (gamma1, alpha, energy, threshold) == (None,) * 4:
+        learned = _or_in_like_units(learned, learn, table, kept, rng)
+    return _detect(table, learned, None, threshold)
 
 
-def _sketcher(sketch: Callable[[Floats], Floats]) -> Reducer:
+def _or_in_like_units(
+    plain: _Learned,
+    learn: Callable[[Floats], _Learned],
+    table: NDArray[Any],
+    columns: slice | NDArray[np.int64],
+    rng: np.random.Generator,
+) -> _Learned:
+    """Features in unlike units have unlike noise, which passes for rank until no residual is left to judge by."""
+    if not plain.is_crowded:
+        return plain
+    sample = _read(table, _choose(len(table), None, SPREAD_ROWS, rng), lambda block: as_floats(block[:, columns]))
+    low, high = np.nanquantile(np.where(np.isnan(sample).all(axis=0), 0.0, sample.astype(float)), [0.1, 0.9], axis=0)
+    spreads = np.where(high - low > 1 / LARGEST, high - low, np.nan)
+    evened = learn(np.nan_to_num(middle(spreads) / spreads, nan=1.0))
+    return evened if evened.rank < 0.75 * plain.rank else plain
+
+
+def _weighted(block: NDArray[Any], weights: Floats | None) -> Floats:
+    return block.astype(float, copy=False) if weights is None else block * weights
+
+
+def _sketcher(sketch: Callable[[Floats], Floats], weights: Floats | None) -> Reducer:
     def reduce(block: NDArray[Any]) -> Floats:
         with np.errstate(all="ignore"):
-            reduced = sketch(block.astype(float, copy=False))
+            reduced = sketch(_weighted(block, weights))
         # A bad entry shows in the sketch, which is cheaper to search than the block.
         if not np.abs(reduced).max() <= LARGEST and np.isnan(as_floats(block)).any():
             raise UserError("X has missing entries (NaN), which a sketch cannot skip; use racos_i")
@@ -178,17 +237,10 @@ def _read(table: NDArray[Any], rows: NDArray[np.int64], reduce: Reducer) -> Floa
     return np.concatenate([reduce(table[rows[start : start + block]]) for start in range(0, len(rows), block)])
 
 
-def _detect(
-    table: NDArray[Any],
-    reduce: Reducer,
-    subspace: Subspace,
-    second_sketch: Any,
-    threshold: float | None,
-    converged: bool,
-) -> Detection:
-    score, block = np.empty(len(table)), _block_rows(table)
+def _detect(table: NDArray[Any], learned: _Learned, second_sketch: Any, threshold: float | None) -> Detection:
+    subspace, score, block = learned.subspace, np.empty(len(table)), _block_rows(table)
     for start in range(0, len(table), block):
-        score[start : start + block] = subspace.score(reduce(table[start : start + block]), second_sketch)
+        score[start : start + block] = subspace.score(learned.reduce(table[start : start + block]), second_sketch)
     if threshold is None:
         threshold = subspace.threshold(score, None if second_sketch is None else second_sketch.shape[1])
-    return Detection(score, score > threshold, subspace.basis.shape[1], threshold, converged)
+    return Detection(score, score > threshold, learned.rank, threshold, learned.converged)

@@ -99,6 +99,14 @@ def test_defaults_hold_off_the_papers_model(solve, observed, noise, change):
     assert problem.found_by(solve(np.where(rng.random(X.shape) < observed, X, np.nan)).outlier)
 
 
+@pytest.mark.parametrize(("solve", "observed", "features"), [(racos_n, 1, 30), (racos_n, 1, 140), (racos_i, 0.8, 20)])
+def test_features_in_unlike_units_noise_and_all(solve, observed, features):
+    problem = outlying_rows(0, features=features, rank=3, outliers=20, noise=0.1, observed=observed)
+    X = problem.X * np.random.default_rng(0).lognormal(sigma=3, size=features)
+    X[:, 0] = 7 if observed == 1 else np.nan
+    assert problem.found_by(solve(X).outlier)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_outliers_close_to_a_line_do_not_make_it_a_plane(seed):
     problem = outlying_rows(seed, features=3, rank=1, outliers=100, noise=1e-3)
