@@ -12,7 +12,7 @@ from stream_outliers.raters.norms import NATS_PER_LEVEL
 _LENGTHS = (8, 24, 64, 160, 400)  # where each class of profile lengths starts, after the first
 _SHARES = (0.5, 0.25, 0.13, 0.06, 0.04, 0.02)  # of the target: a critic passes through all, and they add up to 1
 CLASSES = len(_SHARES)
-_FEWEST_USERS, _FEWEST_IN_TAIL = 10, 3
+_FEWEST_USERS = 10
 _TOTAL_WEIGHT = 0.08
 
 
@@ -27,8 +27,8 @@ def thresholds(peaks: np.ndarray, rate: float, flagged: int) -> Floats:
     """
     steered = rate * np.clip(((rate * len(peaks) + 1) / (flagged + 1)) ** 3, 0.02, 3)
     levels = [_level(column, steered * share) for column, share in zip(peaks.T, _SHARES, strict=True)]
-    # With too few users to show that far into the tail, the likelihood ratio must be high in its own right.
-    least = math.log(_TOTAL_WEIGHT / rate) / NATS_PER_LEVEL if rate * len(peaks) < _FEWEST_IN_TAIL else -math.inf
+    # Until the target allows one false alarm, the likelihood ratio must be high in its own right.
+    least = math.log(_TOTAL_WEIGHT / rate) / NATS_PER_LEVEL if rate * len(peaks) < 1 else -math.inf
     limits: Floats = np.maximum.accumulate(np.maximum(levels, least))  # long profiles are few, and their tail unsure
     return limits
 
