@@ -16,7 +16,7 @@ class Float32Decoder(Decoder):
         self._dimensions, self._most = settings.dimensions, limits.features
 
     def decode(self, messages: Messages) -> Produced:
-        sizes = np.fromiter(map(len, cast(list[bytes], messages.values)), np.int64, len(messages))
+        sizes = messages.sizes
         widths = sizes // 4 if self._dimensions is None else np.full(len(sizes), self._dimensions)
         good = (sizes > 0) & (sizes % np.maximum(4 * widths, 4) == 0) & (widths <= self._most)
         produced = Produced()
@@ -27,9 +27,11 @@ class Float32Decoder(Decoder):
         for start, stop in pairwise([*np.flatnonzero(np.diff(widths, prepend=0)).tolist(), len(widths)]):
             joined = b"".join(cast(list[bytes], messages.values[start:stop]))
             values = np.frombuffer(joined, "<f4").reshape(-1, widths[start])
-            counts = sizes[start:stop] // (4 * widths[start])
-            indexes = np.arange(len(values)) - np.repeat(np.cumsum(counts) - counts, counts)
-            offsets = np.repeat(messages.offsets[start:stop], counts)
+            offsets, indexes = messages.offsets[start:stop], np.zeros(stop - start, np.int64)
+            if len(values) > len(offsets):
+                counts = sizes[start:stop] // (4 * widths[start])
+                indexes = np.arange(len(values)) - np.repeat(np.cumsum(counts) - counts, counts)
+                offsets = np.repeat(offsets, counts)
             produced.runs.append(Records(offsets, indexes, np.full(len(values), np.nan), values))
         return produced
 

@@ -1,7 +1,8 @@
 """A run of messages from one ordered log, held by column."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Self
 
 import numpy as np
@@ -39,7 +40,25 @@ class Messages:
         except TypeError:
             return np.array([-1 if value is None else len(value) for value in self.values], np.int64)
 
+    @staticmethod
+    def joined(parts: list["Messages"]) -> "Messages":
+        """Of consecutive batches, as a driver gives them."""
+        if len(parts) == 1:
+            return parts[0]
+        whole = Messages(
+            parts[0].topic,
+            parts[0].partition,
+            offsets=np.concatenate([part.offsets for part in parts]),
+            timestamps=np.concatenate([part.timestamps for part in parts]),
+            keys=reduce(iadd, (part.keys for part in parts), []),
+            values=reduce(iadd, (part.values for part in parts), []),
+        )
+        vars(whole)["sizes"] = np.concatenate([part.sizes for part in parts])
+        return whole
+
     def slice(self, start: int, stop: int) -> Self:
+        if (start, stop) == (0, len(self)):
+            return self
         return self._select(np.s_[start:stop], self.keys[start:stop], self.values[start:stop])
 
     def take(self, indexes: NDArray[np.int64]) -> Self:

@@ -84,7 +84,7 @@ class PacedReader:
 
     def _hold(self, lane: _Lane, messages: Messages) -> None:
         times = np.maximum(self._times(messages), lane.reached if lane.held else -math.inf)
-        lane.held.append(_Held(messages, times, sum(map(len, filter(None, messages.values)))))
+        lane.held.append(_Held(messages, times, int(messages.sizes.sum())))
         lane.reached = float(times[-1])
 
     def _times(self, messages: Messages) -> Floats:

@@ -70,7 +70,8 @@ def run_worker(
         except BrokerError as error:
             if not started:
                 raise
-            logger.warning("%s; work will resume from the last checkpoint", str(error))
+            then = "stopping unsaved: the next start goes on" if stop.is_set() else "work will resume"
+            logger.warning("%s; %s from the last checkpoint", str(error), then)
             observer.beat(ready=False)
             observer.count("reconnects")
             stop.wait(1)

@@ -20,9 +20,10 @@ class Clock(msgspec.Struct):
 
     def advance(self, stamps: Floats, longest_step: float) -> Ints:
         """The clock's reading at each record."""
-        known = ~np.isnan(stamps)
-        if not known.any():
+        unknown = np.isnan(stamps)
+        if unknown.all():
             return np.full(len(stamps), self.age)
+        known = ~unknown if unknown.any() else slice(None)
         times = stamps[known]
         if math.isnan(self.time):
             self.time = float(times[0])

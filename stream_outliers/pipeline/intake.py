@@ -1,7 +1,6 @@
 """From messages to records: drops what must not be decoded, decodes, and adds what the messages themselves know."""
 
 from collections import Counter
-from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -26,8 +25,8 @@ class Intake:
             fresh = self._fresh(messages.sources, messages.source_positions)
             counts["duplicates"] = len(messages) - len(fresh)
             messages = messages.take(fresh)
-        if None in messages.values:
-            present = np.flatnonzero([value is not None for value in messages.values])
+        if messages.sizes.min(initial=0) < 0:
+            present = np.flatnonzero(messages.sizes >= 0)
             counts["tombstones"] = len(messages) - len(present)
             messages = messages.take(present)
         rejects = self._refusals(messages)
@@ -51,7 +50,7 @@ class Intake:
         return np.flatnonzero(fresh)
 
     def _refusals(self, messages: Messages) -> dict[int, Reject]:
-        limits, values, offsets = self._settings.limits, cast(list[bytes], messages.values), messages.offsets
+        limits, offsets = self._settings.limits, messages.offsets
         found = {}
         if self._settings.input.group_by_message_key:
             sizes = np.array([len(key or b"") for key in messages.keys or [None] * len(messages)])
@@ -62,11 +61,10 @@ class Intake:
             for offset in offsets[sizes > limits.name_length].tolist():
                 detail = f"the key is longer than limits.name_length = {limits.name_length}"
                 found[offset] = Reject(offset, "too_large", detail)
-        if max(map(len, values), default=0) > limits.message_bytes:
-            for offset, size in zip(offsets.tolist(), map(len, values), strict=True):
-                if size > limits.message_bytes:
-                    detail = f"{size} bytes, over limits.message_bytes = {limits.message_bytes}"
-                    found[offset] = Reject(offset, "too_large", detail)
+        large = messages.sizes > limits.message_bytes
+        for offset, size in zip(offsets[large].tolist(), messages.sizes[large].tolist(), strict=True):
+            detail = f"{size} bytes, over limits.message_bytes = {limits.message_bytes}"
+            found[offset] = Reject(offset, "too_large", detail)
         if messages.refused:
             found |= {offset: messages.refused[offset] for offset in offsets.tolist() if offset in messages.refused}
         return found
@@ -80,7 +78,8 @@ def _text(keys: list[bytes | None]) -> pa.Array:
 
 
 def _complete(records: Records, messages: Messages, keys: pa.Array | None) -> Records:
-    rows = np.searchsorted(messages.offsets, records.offsets)
+    one_each = np.array_equal(records.offsets, messages.offsets)
+    rows = np.arange(len(records)) if one_each else np.searchsorted(messages.offsets, records.offsets)
     sent = messages.timestamps[rows]
     sent = np.where((sent >= 0) & (sent < _LAST_MILLISECOND), sent / 1000, np.nan)
     records.stamps = np.where(np.isnan(records.times), sent, records.times)

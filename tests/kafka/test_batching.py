@@ -28,8 +28,8 @@ class Backlog:
     ("records", "value", "models", "total"),
     [
         (3, b"a trickle is not kept waiting", 1000, 3),
-        (1024, None, 1, 4096),
-        (1024, b"many models", 80, 10_240),
+        (1024, None, 1, 16_384),
+        (1024, b"many models", 160, 20_480),
         (1024, b"no more than the bound", 10**6, 1 << 17),
         (1024, bytes(1 << 20), 1000, 1024),
     ],

@@ -252,9 +252,10 @@ class _Producer(_Client):
 
 class _Reader(_Client):
     _doing = ""
+    _assigned: tuple[Partition, ...] = ()
 
     def seek(self, positions: Mapping[Partition, int]) -> None:
-        self._doing = base.reading(positions)
+        self._doing, self._assigned = base.reading(positions), tuple(positions)
         with self._trying(self._doing):
             self._client.assign([TopicPartition(*partition, offset) for partition, offset in positions.items()])
 
@@ -266,25 +267,35 @@ class _Reader(_Client):
                 found = [first, *self._client.consume(base.BATCH_RECORDS, 0)]
         for error in filter(None, map(ck.Message.error, found)):
             raise self._driver.explain(error, self._doing)
+        return [_by_column(run) for run in self._by_partition(found) if run]
+
+    def _by_partition(self, found: list[Any]) -> Iterable[list[Any]]:
+        """Each question to each message has its price, so none is asked whose answer is known."""
+        if len(self._assigned) == 1:
+            return [found]
+        one_topic = len({partition.topic for partition in self._assigned}) == 1
         runs: dict[tuple[Any, Any], list[Any]] = {}
-        for topic, of_topic in groupby(found, ck.Message.topic):
+        for topic, of_topic in [(None, found)] if one_topic else groupby(found, ck.Message.topic):
             for number, run in groupby(of_topic, ck.Message.partition):
                 runs.setdefault((topic, number), []).extend(run)
-        return [
-            Messages(
-                topic,
-                number,
-                offsets=np.fromiter(map(ck.Message.offset, run), np.int64, len(run)),
-                timestamps=np.fromiter(map(itemgetter(1), map(ck.Message.timestamp, run)), np.int64, len(run)),
-                keys=list(map(ck.Message.key, run)),
-                values=list(map(ck.Message.value, run)),
-            )
-            for (topic, number), run in runs.items()
-        ]
+        return runs.values()
 
     def position(self, partition: Partition) -> int:
         with self._trying(self._doing):
             return max(-1, int(self._client.position([TopicPartition(*partition)])[0].offset))
+
+
+def _by_column(run: list[Any]) -> Messages:
+    first, last = run[0].offset(), run[-1].offset()
+    gapless = last - first + 1 == len(run)
+    return Messages(
+        run[0].topic(),
+        run[0].partition(),
+        offsets=np.arange(first, last + 1) if gapless else np.fromiter(map(ck.Message.offset, run), np.int64),
+        timestamps=np.fromiter(map(itemgetter(1), map(ck.Message.timestamp, run)), np.int64, len(run)),
+        keys=list(map(ck.Message.key, run)),
+        values=list(map(ck.Message.value, run)),
+    )
 
 
 class _Member(_Client):
