@@ -1,6 +1,6 @@
 """Time from produce to alert, beside a bare relay that reads the same messages at the same time.
 
-python -m benchmarks.speed.latency [--seconds 45]
+python -m benchmarks.speed.latency [--seconds 25]
 """
 
 import argparse
@@ -26,7 +26,8 @@ FEATURES = 100
 LEAD_IN = 1000  # rows that take a new model through its warm-up
 ALERTS_A_SECOND = 10  # at the least; `false_alarm_rate` is raised to give them
 ALLOWED_MS = 50
-HEADINGS = ("Load", "Alerts", "Refits", "Checkpoints", "p50, ms", "p99", "Longest", "Relay's p50", "Its p99", "Target")
+HEADINGS = ("Load", "Alerts", "Refits", "Checkpoints", "p50, ms", "p99", "Longest")
+HEADINGS += ("Relay's p50", "Its p99", "Its longest", "Target for p99")
 
 
 class Latency(NamedTuple):
@@ -38,7 +39,7 @@ class Latency(NamedTuple):
     allowed: float | None  # over the relay's p99
 
     def cells(self):
-        ours, relay = np.percentile(self.ours, [50, 99, 100]), np.percentile(self.relay, [50, 99])
+        ours, relay = np.percentile(self.ours, [50, 99, 100]), np.percentile(self.relay, [50, 99, 100])
         figures = (f"{each:,.0f}" for each in (len(self.ours), self.refits, self.checkpoints, *ours, *relay))
         if self.allowed is None:
             return self.load, *figures, ""
@@ -109,7 +110,7 @@ def measure(broker, driver, rate, seconds, model=None, allowed=None):
         return Latency(f"{rate:,} messages a second, {driver}", *delays, *during, allowed)
 
 
-def latency_rows(broker, seconds=45):
+def latency_rows(broker, seconds=25):
     """The slow stream has a young model, which refits every few seconds."""
     for driver in (FAST, PURE):
         yield measure(broker, driver, 100, seconds, allowed=ALLOWED_MS)
@@ -120,7 +121,7 @@ def latency_rows(broker, seconds=45):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seconds", type=float, default=45)
+    parser.add_argument("--seconds", type=float, default=25)
     options = parser.parse_args()
     with Broker() as broker:
         print_table(latency_rows(broker, options.seconds), HEADINGS)

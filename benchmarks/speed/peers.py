@@ -72,4 +72,10 @@ def decode_only(kafka, driver, name, features, rows):
             b"".join(starmap(pack, map(msgspec.structs.astuple, map(record, values))))
         ),
     }.get(name, lambda values: np.frombuffer(b"".join(values), "<f4"))
-    return _rate(batches(kafka, driver), lambda values: len(decode(values).reshape(-1, features)), rows)
+
+    def handle(values):
+        if name == "blocks":  # each is a matrix already
+            return sum(len(np.frombuffer(value, "<f4").reshape(-1, features)) for value in values)
+        return len(decode(values).reshape(-1, features))
+
+    return _rate(batches(kafka, driver), handle, rows)
