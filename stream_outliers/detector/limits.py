@@ -14,7 +14,7 @@ OWN_SHARE = 0.15  # of the false alarms, where there is evidence too
 FEWEST_FOR_EVIDENCE = 128
 FEWEST_IN_TAIL = 50
 STEEPEST = 0.5  # a tail that still has a variance
-FALLING = 4  # times the pace: on heavy tails, the first estimates and those after an incident are too high
+FALLING = 2  # times the pace: on heavy tails, the first estimates and those after an incident are too high
 
 
 class Limits(msgspec.Struct):
