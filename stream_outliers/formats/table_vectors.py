@@ -4,6 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -15,7 +16,7 @@ from stream_outliers.features.records import Floats, Records
 from stream_outliers.formats.columns import Columns, choose_columns, joined
 from stream_outliers.formats.decoder import Refusal, quoted
 from stream_outliers.formats.labels import read_label
-from stream_outliers.formats.numbers import read_numbers, read_plain
+from stream_outliers.formats.numbers import MISSING, looks_numeric, read_numbers, read_plain
 from stream_outliers.formats.settings import InputSettings, Limits
 from stream_outliers.formats.tables import Piece, without_empty_rows
 from stream_outliers.formats.time_columns import read_clock, read_times
@@ -40,7 +41,7 @@ class TableVectors:
         self.names: list[str] = first.table.column_names
         self._pieces, self._named, self._row = chain([first], tidy), first.named, 0
         self._columns = choose_columns(file, first, settings, limits, label)
-        self._types = set(first.table.select(self._columns.features).schema.types)  # the same in every piece
+        self._schema, self._types = pa.schema([]), set[pa.DataType]()
         self._untidy: set[str] = set()
 
     def __iter__(self) -> Iterator[Records]:
@@ -53,6 +54,14 @@ class TableVectors:
                     log.warning("%s runs from newest to oldest, and is judged in that order; reverse it", self._file)
                 yield records
                 self._row += rows
+                if piece.delimiter is not None and not piece.as_floats and self._columns.decimal == ".":
+                    piece.as_floats.update(self._plain_columns())
+
+    def _plain_columns(self) -> Iterator[str]:
+        """Not one whose name is a number too, or a repeated header would pass for a row."""
+        for name in set(self._columns.features) - self._columns.unseen - self._untidy:
+            if not (self._named and (looks_numeric(name) or name in MISSING)):
+                yield name
 
     def _records(self, table: pa.Table) -> Records:
         columns, rows = self._columns, len(table)
@@ -84,6 +93,8 @@ class TableVectors:
     def _values(self, table: pa.Table) -> Floats:
         features, decimal = self._columns.features, self._columns.decimal
         chosen = table.select(features)
+        if not chosen.schema.equals(self._schema):
+            self._schema, self._types = chosen.schema, set(chosen.schema.types)
         if not self._columns.unseen and pa.string() not in self._types:
             if not self._types <= _FLOATS:
                 chosen = pa.table([column.cast(pa.float64(), safe=False) for column in chosen.columns], features)
@@ -138,11 +149,12 @@ def tidied(piece: Piece) -> Piece:
     if piece.delimiter is None:
         return piece
     table = without_empty_rows(piece.table)
-    if piece.named:  # files joined end to end repeat their header
-        repeats = [pc.equal(table[name], name).fill_null(False) for name in table.column_names[-2:]]
+    last = table.column_names[-2:]
+    if piece.named and all(table[name].type == pa.string() for name in last):  # joined files repeat their header
+        repeats = [pc.equal(table[name], name).fill_null(False) for name in last]
         if pc.any(repeated := pc.and_(repeats[0], repeats[-1])).as_py():
             table = table.filter(pc.invert(repeated))
-    return Piece(table, piece.named, piece.delimiter)
+    return replace(piece, table=table)
 
 
 def _tell(file: str, columns: Columns, named: bool) -> None:

@@ -1,10 +1,10 @@
-"""A CSV or TSV file as a series of Arrow tables, whose cells stay text."""
+"""A CSV or TSV file as a series of Arrow tables, whose cells stay text until they are known to be numbers."""
 
 import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
@@ -16,7 +16,7 @@ from stream_outliers.errors import UserError
 from stream_outliers.formats.csv_layout import Layout, find_layout, not_text
 from stream_outliers.formats.decoder import quoted
 from stream_outliers.formats.numbers import MISSING
-from stream_outliers.formats.source import BLOCK_BYTES, Source
+from stream_outliers.formats.source import BLOCK_BYTES, Source, count_lines
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +28,16 @@ WIDE_ROWS = 256  # Arrow works by column, so a block of a wide table needs this 
 
 @dataclass(frozen=True)
 class Piece:
-    """Consecutive rows of a table. `delimiter` is None for a typed file; `named` is false without a header."""
+    """Consecutive rows of a table. `delimiter` is None for a typed file; `named` is false without a header.
+
+    Columns that the caller adds to `as_floats` come as floats in later pieces, which is quicker. A cell that is no
+    plain number empties it, and that piece comes as text.
+    """
 
     table: pa.Table
     named: bool = True
     delimiter: str | None = None
+    as_floats: set[str] = field(default_factory=set)
 
 
 def read_csv(source: Source, missing: tuple[str, ...] = MISSING) -> Iterator[Piece]:
@@ -44,14 +49,15 @@ def read_csv(source: Source, missing: tuple[str, ...] = MISSING) -> Iterator[Pie
     layout = find_layout(source.name, first)
     names = distinct(layout.names) if layout.names else list(positions(layout.width))
     rows = b"".join(first.split(b"\n", layout.skip)[layout.skip :])
-    line = layout.skip + 1
+    line, as_floats = layout.skip + 1, set[str]()
     for block, last in _whole_rows(chain([rows], blocks), min(layout.width * WIDE_ROWS * 8, _LONGEST_BLOCK)):
         if last and (total := _total(block)):
             log.info("%s: left out the row %s", source.name, quoted(total[1].decode()))
             block = block[: total.start()]
         if block.strip():
-            yield Piece(_parse(block, layout, names, source.name, line, missing), bool(layout.names), layout.delimiter)
-        line += block.count(b"\n")
+            table = _parse(block, layout, names, source.name, line, missing, as_floats)
+            yield Piece(table, bool(layout.names), layout.delimiter, as_floats)
+        line += count_lines(block) if block else 0
 
 
 def distinct(names: list[str]) -> list[str]:
@@ -86,12 +92,14 @@ def _total(block: bytes) -> re.Match[bytes] | None:
     return _TOTAL.fullmatch(block, block.rstrip().rfind(b"\n") + 1)
 
 
-def _parse(block: bytes, layout: Layout, names: list[str], file: str, line: int, missing: tuple[str, ...]) -> pa.Table:
+def _parse(
+    block: bytes, layout: Layout, names: list[str], file: str, line: int, missing: tuple[str, ...], as_floats: set[str]
+) -> pa.Table:
     if layout.delimiter == " ":
         block = re.sub(rb"(?m)^ +| +$|(?<= ) +", b"", block)
     if b"#" in block:
         block = re.sub(rb"(?m)^# .*", b"", block)
-    if b' "' in block:
+    if b'"' in block and b' "' in block:  # one byte is found far sooner than two
         mark = re.escape(layout.delimiter.encode())
         block = re.sub(b"(?<=" + mark + b') +"', b'"', block)
     misfits = []
@@ -110,7 +118,7 @@ def _parse(block: bytes, layout: Layout, names: list[str], file: str, line: int,
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
             pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=misfit),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
+                column_types=dict.fromkeys(names, pa.string()) | dict.fromkeys(as_floats, pa.float64()),
                 null_values=missing,
                 strings_can_be_null=True,
                 check_utf8=False,
@@ -119,6 +127,9 @@ def _parse(block: bytes, layout: Layout, names: list[str], file: str, line: int,
     except UnicodeDecodeError:
         raise not_text(file) from None
     except pa.ArrowInvalid as error:
+        if as_floats:
+            as_floats.clear()
+            return _parse(block, layout, names, file, line, missing, as_floats)
         if not misfits:
             raise UserError(f"{file} is not a table that can be read, from line {line} on: {error}") from None
         row = misfits[0]

@@ -174,6 +174,19 @@ def test_later_blocks_are_read_like_the_first(read, monkeypatch):
     assert runs[-1].values[-1].tolist() == [599, 599]
 
 
+@pytest.mark.parametrize("header", ["a,b", "0,1"])
+def test_surprises_after_many_blocks_of_plain_numbers(read, monkeypatch, header):
+    monkeypatch.setattr(Source.blocks, "__defaults__", (50,))
+    plain = "7,0.5\n" * 300
+    runs = read(f'{header}\n{plain}{header}\n{plain}NA, 2\n,\n{plain}"1,200",(3)\n{plain}')
+    rows = [[7, 0.5]] * 300
+    expected = [*rows, *rows, [np.nan, 2], *rows, [1200, -3], *rows]
+    np.testing.assert_array_equal(np.vstack([run.values for run in runs]), expected)
+    for line, words in [("7,oops", "data row 601, column .*'oops' is not a number"), ("1,2,3", "line 602: 3 cells")]:
+        with pytest.raises(UserError, match=words):
+            read(f"{header}\n{plain * 2}{line}\n{plain}")
+
+
 @pytest.mark.parametrize("sample", [CLEAN.encode(), EUROPEAN.encode(), parquet(), npy(np.array(VALUES))], ids=len)
 @given(share=st.floats(0, 1), cut=st.integers(0, 9), junk=st.binary(max_size=4) | st.sampled_from([b'"', b"\n", b","]))
 def test_a_damaged_file_is_read_or_cleanly_refused(read, sample, share, cut, junk):
