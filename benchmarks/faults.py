@@ -20,7 +20,7 @@ from functools import partial
 import msgspec
 from kafka import KafkaAdminClient
 
-from benchmarks.rig import Probe, Stream, WorkerProcess, compare, wait_until
+from benchmarks.rig import COMMAND, Probe, Stream, WorkerProcess, compare, wait_until
 from deploy.kafka.broker import brokers
 from stream_outliers.kafka import topics
 from stream_outliers.kafka.cluster import Cluster
@@ -33,6 +33,8 @@ WORKERS, PARTITIONS = 3, 6
 HOSTS = [f"host-{number}" for number in range(8)]
 # The least that Kafka allows, so that the state topic is compacted many times during the run.
 EAGER_COMPACTION = {"segment.bytes": str(1 << 20), "min.cleanable.dirty.ratio": "0.01", "delete.retention.ms": "30000"}
+EAGER_COMPACTION["segment.ms"] = "5000"  # the journal fills no segment
+EAGER_SUMMARIES = [*COMMAND[:-1], f"from stream_outliers.kafka import task; task.LEAST_GROWTH = 3; {COMMAND[-1]}"]
 
 
 def feed(kafka, rate, stop):
@@ -67,7 +69,7 @@ class Mischief:
         tables = {"episodes": {"quiet_rows": self._random.choice([30, 30, 40])}}
         tables["input"] = {"group_by": "host"} if self._kafka.rekey else {}
         kafka = msgspec.structs.replace(self._kafka, driver=next(self._drivers))
-        return self._stack.enter_context(WorkerProcess(self._folder, kafka=kafka, **tables))
+        return self._stack.enter_context(WorkerProcess(self._folder, EAGER_SUMMARIES, kafka=kafka, **tables))
 
     def _busy_worker(self):
         """One that has partitions, a random moment later."""

@@ -77,15 +77,15 @@ def write_config(path, **tables):
 class WorkerProcess:
     """`stream-outliers run`, with its log in a file."""
 
-    def __init__(self, folder, stop_seconds=150, **tables):
+    def __init__(self, folder, command=COMMAND, **tables):
         (port,) = free_ports(1)
         self.url = f"http://127.0.0.1:{port}"
         handle = tempfile.mkdtemp(prefix="worker-", dir=folder)
         self.log = Path(handle) / "log"
         config = write_config(Path(handle) / "config.toml", **tables)
         with self.log.open("wb") as log:
-            flags = ["--listen", f"127.0.0.1:{port}", "--stop-seconds", str(stop_seconds)]
-            self.process = subprocess.Popen([*COMMAND, "run", config, *flags], stderr=log)
+            flags = ["--listen", f"127.0.0.1:{port}", "--stop-seconds", "150"]
+            self.process = subprocess.Popen([*command, "run", config, *flags], stderr=log)
 
     def __enter__(self):
         return self
