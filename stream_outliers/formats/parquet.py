@@ -100,16 +100,16 @@ def _blocks(parquet: pyarrow.parquet.ParquetFile) -> Iterator[list[pa.Array]]:
         yield from (batch.columns for batch in parquet.iter_batches(rows, use_threads=False))
         return
     # Too many columns to have open together: all but the first few go to temporary files, to be read beside them.
-    for group in range(metadata.num_row_groups):
-        with ExitStack() as stack:
-            copies = []
-            for start in range(at_once, len(names), at_once):
-                copy, some = stack.enter_context(tempfile.TemporaryFile()), names[start : start + at_once]
+    first, *others = (names[start : start + at_once] for start in range(0, len(names), at_once))
+    with ExitStack() as stack:
+        copies = [stack.enter_context(tempfile.TemporaryFile()) for _ in others]
+        for group in range(metadata.num_row_groups):
+            for copy, some in zip(copies, others, strict=True):
+                copy.seek(0)  # writing over the last group is quicker than filling new pages
                 with pa.ipc.new_stream(copy, pa.schema(map(schema.field, some))) as writer:
                     for batch in parquet.iter_batches(rows, [group], some, use_threads=False):
                         writer.write(batch)
                 copy.seek(0)
-                copies.append(pa.ipc.open_stream(copy))
-            first = parquet.iter_batches(rows, [group], names[:at_once], use_threads=False)
-            for batches in zip(first, *copies, strict=True):
+            direct = parquet.iter_batches(rows, [group], first, use_threads=False)
+            for batches in zip(direct, *map(pa.ipc.open_stream, copies), strict=True):
                 yield [column for batch in batches for column in batch.columns]

@@ -89,10 +89,12 @@ def test_it_says_what_it_left_out(read, caplog):
     assert "1 feature; times from time; left out b (ignored); left out host (text)" in caplog.text
 
 
-def parquet(columns=None):
+def parquet(columns=None, **options):
     usual = {"when": pa.array(TIMES, pa.timestamp("s")), "host": pa.array(list("xyx")).dictionary_encode()}
     file = io.BytesIO()
-    pyarrow.parquet.write_table(pa.table(columns or usual | {"a": [1234.5, None, 7], "b": [-2, 0.25, 3]}), file)
+    pyarrow.parquet.write_table(
+        pa.table(columns or usual | {"a": [1234.5, None, 7], "b": [-2, 0.25, 3]}), file, **options
+    )
     return file.getvalue()
 
 
@@ -111,7 +113,7 @@ def test_binary_files(read, pack):
 
 def test_a_parquet_file_too_wide_to_open_at_once(read, monkeypatch):
     monkeypatch.setattr("stream_outliers.formats.parquet._OPEN_BYTES", 1)
-    assert_clean(read(parquet(), "f"))
+    assert_clean(read(parquet(row_group_size=2), "f"))
 
 
 @pytest.mark.parametrize(
