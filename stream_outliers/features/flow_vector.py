@@ -12,7 +12,7 @@ _MEMORY = 64  # windows
 # Seeded noise of this size, in units, is added to every feature: a smaller change is then no news.
 _FLOOR = 0.05
 _ENTROPY_UNIT = 4.0  # bits
-_LARGEST_SURGE = 10.0  # the counts tell of anything larger, and one flood must not dull these features
+_LARGEST_RATIO = 10.0  # of the lull and the surges, which one large incident must not dull
 _NOTHING = 0.01  # of the usual total; it keeps the features of an empty window finite
 
 
@@ -34,7 +34,7 @@ class Gauge(msgspec.Struct):
 
     They stay linear, as a flood would vanish in a logarithm. The logarithms of the totals show a climb so slow that the
     usual window follows it. The lull, how many times fewer flows there are than usual, makes an outage as large.
-    Surges are squared, so that one key far from its habits stands out as much as a burst that moves every count.
+    It and the surges are squared, so that one of them can stand out as much as a burst that moves every count.
     """
 
     usual: np.ndarray = msgspec.field(default_factory=lambda: np.ones(len(MEASURES) + len(ROLES)))
@@ -58,7 +58,7 @@ class Gauge(msgspec.Struct):
         spread = np.add.reduceat(cells, np.arange(buckets) * CELLS // buckets, axis=2).transpose(0, 2, 1)
         counts = np.concatenate([tally.protocols, spread.reshape(-1, len(MEASURES))])
         least = totals + np.maximum(_NOTHING * self.totals, 1)
-        ratios = [*np.log(least), self.totals[-1] / least[-1], *np.minimum(surges, _LARGEST_SURGE).ravel() ** 2]
+        ratios = [*np.log(least), *np.minimum([self.totals[-1] / least[-1], *surges.flat], _LARGEST_RATIO) ** 2]
         features = np.concatenate([sizes, ratios, entropy, counts.ravel()])
         fixed = [1.0] * len(ratios) + [_ENTROPY_UNIT] * len(entropy)
         units = np.concatenate([self.usual, fixed, np.tile(self.totals, len(counts))])

@@ -58,6 +58,12 @@ def test_an_attack_during_another_opens_its_own_episode(tmp_path, office):
     assert second.outside in opening["details"]["addresses"][:2] and closing["episode"] == opening["episode"]
 
 
+def test_an_outage_of_a_quiet_network_is_an_episode(tmp_path):
+    outage = Incident("outage", START + 60 * 300, 5, 0, "", "")
+    (episode,) = opened(scan(tmp_path, goflow2_messages(inject(background(320, 12), [outage]))).stdout)
+    assert 0 <= datetime.fromisoformat(episode["time"]).timestamp() - outage.start <= 60
+
+
 def test_a_scanner_that_moves_from_host_to_host_pages_once(tmp_path, office):
     scans = [Incident("port scan", START + 60 * (290 + 3 * n), 3, 300, f"10.0.9.{n}", "203.0.113.11") for n in range(6)]
     assert len(opened(scan(tmp_path, goflow2_messages(inject(office, scans))).stdout)) == 1
