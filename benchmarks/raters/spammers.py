@@ -1,4 +1,7 @@
-"""Amazon's labelled spammers, with no labels given, and with a fifth of the genuine users trusted."""
+"""Amazon's labelled spammers, with no labels given, and with a fifth of the genuine users trusted.
+
+Then the average attack on FilmTrust that is distributed with them.
+"""
 
 import sys
 from pathlib import Path
@@ -9,9 +12,12 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.raters.peers import peer_aucs
 from benchmarks.raters.runs import load, run, show
 
+ATTACKED = "filmtrust-average-attack"
 
-def labels_of(data):
-    return pd.read_csv(Path(data) / "ratings" / "amazon-spammers.labels.csv.gz", index_col="user").label == 1
+
+def labels_of(data, name="amazon-spammers"):
+    labels = pd.read_csv(Path(data) / "ratings" / f"{name}.labels.csv.gz", dtype={"user": str})
+    return labels.set_index("user").label == 1
 
 
 def trial(feed, labels, trusted):
@@ -36,6 +42,7 @@ def main(data):
     genuine = labels[~labels & labels.index.isin(feed.user)]
     draws = [trial(feed, labels, list(genuine.sample(frac=0.2, random_state=seed).index)) for seed in range(5)]
     rows = {"none": pd.Series(trial(feed, labels, [])), "a fifth, mean of 5 draws": pd.DataFrame(draws).mean()}
+    rows["none, on FilmTrust"] = pd.Series(trial(load(data, ATTACKED), labels_of(data, ATTACKED), []))
     show(pd.DataFrame(rows).T.rename_axis("trusted"))
 
 

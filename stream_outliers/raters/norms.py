@@ -15,7 +15,8 @@ _SHIFT = np.array([3.5, 3.5, 3.0, 1.5, 2.0])
 _WEIGHT = np.array([-1.0, -3.5, -5.5, -0.6, 1.0])
 # A view of a profile this short has half its weight, which saves the false alarms for the looks that can tell.
 _HALF_WEIGHT_LENGTH = np.array([6, 12, 30, 0, 0])
-_FAR = 3.0
+_FAR, _STANDS_OUT = 3.0, 2.5  # in spreads
+_BORNE = 0.15  # quartiles hardly move for this share of strays
 _MOST_FROM_POPULARITY = 1.5
 _FAKES_BIAS, _LEAST_BIAS = 0.25, 0.1  # the share of attackers who have a person's bias; the others' share of one
 NATS_PER_LEVEL = 8.0
@@ -29,19 +30,23 @@ class Norms(msgspec.Struct):
 
     @classmethod
     def fit(cls, views: Views, rows: Rows, folds: Ints) -> "Norms":
-        """From each profile as it was at 1, 2, 4, ... ratings."""
-        sizes = lengths_of(rows)
-        lengths = 2 ** np.arange(int(np.sort(sizes)[-min(_FEWEST_USERS, len(sizes))]).bit_length())
-        rungs, users = np.nonzero(lengths[:, None] <= sizes)
-        measured = views.measure(first_ratings(rows, users, lengths[rungs]), folds[users])
-        quartiles = [np.quantile(measured[rungs == rung], [0.25, 0.5, 0.75], axis=0) for rung in range(len(lengths))]
-        lower, middles, upper = np.swapaxes(quartiles, 0, 1)
-        return cls(
-            lengths,
-            middles,
-            np.maximum((upper - lower) / 1.35, _LEAST_SPREAD),
-            np.asarray(measured[:, :-1].any(axis=0)),
-        )
+        """From each profile as it was at 1, 2, 4, ... ratings.
+
+        Attackers may be most of the long profiles, so if many stand out at a length, they have no say at the next.
+        """
+        sizes, rungs, useful = lengths_of(rows), [], np.zeros(len(_SUSPECT_SIDE), bool)
+        users, ordinary, length = np.arange(len(sizes)), np.ones(len(sizes), bool), 1
+        while not rungs or ordinary.sum() >= _FEWEST_USERS:
+            measured = views.measure(first_ratings(rows, users, np.full(len(users), length)), folds[users])
+            lower, middle, upper = np.quantile(measured[ordinary], [0.25, 0.5, 0.75], axis=0)
+            spread = np.maximum((upper - lower) / 1.35, _LEAST_SPREAD)
+            rungs.append((length, middle, spread))
+            useful |= measured[:, :-1].any(axis=0)
+            longer, length = sizes[users] >= 2 * length, 2 * length
+            users, odd = users[longer], _away(measured[longer], middle, spread)[:, :2].max(axis=1) > _STANDS_OUT
+            ordinary = ~odd | (odd.sum() < _BORNE * len(odd))
+        lengths, middles, spreads = map(np.array, zip(*rungs, strict=True))
+        return cls(lengths, middles, spreads, useful)
 
     def usual(self, lengths: Ints) -> Floats:
         return self._at(lengths, self.middles)
@@ -49,7 +54,7 @@ class Norms(msgspec.Struct):
     def evidence(self, measured: Floats, lengths: Ints) -> Floats:
         """For each view, the log of the weighted likelihood ratio of an attacker to an ordinary user."""
         middles, spreads = self.usual(lengths), self._at(lengths, self.spreads)
-        away = _SUSPECT_SIDE * ((measured - middles) / spreads)[:, :-1]
+        away = _away(measured, middles, spreads)
         away = np.minimum(away, _FAR + np.log1p(np.maximum(away - _FAR, 0)))  # real tails are longer than Gaussian
         shift = np.tile(_SHIFT, (len(lengths), 1))
         # Picks without taste have a coherence of 0, and blind picks a popularity of 0.
@@ -72,6 +77,12 @@ class Norms(msgspec.Struct):
     def _at(self, lengths: Ints, table: np.ndarray) -> Floats:
         places, rungs = np.log(np.maximum(lengths, 1)), np.log(self.lengths)
         return np.column_stack([np.interp(places, rungs, column) for column in table.T])
+
+
+def _away(measured: Floats, middles: Floats, spreads: Floats) -> Floats:
+    """How many spreads each view is from usual, towards its suspect side."""
+    away: Floats = _SUSPECT_SIDE * ((measured - middles) / spreads)[:, :-1]
+    return away
 
 
 def proof_of(evidence: Floats, lengths: Ints) -> np.ndarray:

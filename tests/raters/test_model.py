@@ -159,6 +159,12 @@ def test_real_spammers_are_ranked_above_genuine_users(data_dir):
     assert figures["live"] >= 0.85
 
 
+def test_attackers_who_are_most_of_the_long_profiles_do_not_set_their_norms(data_dir):
+    from benchmarks.raters.spammers import ATTACKED, labels_of, trial
+
+    assert trial(runs.load(data_dir, ATTACKED), labels_of(data_dir, ATTACKED), [])["final"] >= 0.95
+
+
 def test_early_raters_of_new_items_are_not_flagged_while_a_ring_trickles_in(data_dir):
     from benchmarks.raters.injected import trial
 
