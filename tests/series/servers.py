@@ -18,6 +18,7 @@ from tests.series.samples import START, service
 
 HISTORY_STEPS, BROKEN, GAP_AT, GAP_MINUTES = 400, range(350, 370), 300, 21 * 60
 NOW = START + 60 * (HISTORY_STEPS + GAP_MINUTES + 240)  # the present, for the tests that read the history
+TARGET_STEPS = 400  # of 0.1 seconds, before the first scrape
 
 
 @dataclass
@@ -30,10 +31,13 @@ class Target:
     agreeing: bool = True
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
-    def __call__(self, request):
+    def read(self):
         taken = self.random.uniform(20, 80)
         done = (taken if self.agreeing else 100 - taken) + self.random.uniform(-1, 1)
-        page = f"shop_taken {taken}\nshop_done {done}\n"
+        return {"shop_taken": taken, "shop_done": done}
+
+    def __call__(self, request):
+        page = "".join(f"{name} {value}\n" for name, value in self.read().items())
         return 200, {"Content-Type": "text/plain; version=0.0.4"}, page.encode()
 
 
@@ -85,12 +89,15 @@ def get(url):
     return ""
 
 
-def _write_history(folder):
+def _write_history(folder, target, address):
+    """The target has a past too, so that what a model first learns of it is the same in every run."""
     lines = [
         f"{spell(labels)} {value} {when - 7 + 60 * GAP_MINUTES * (when - START >= 60 * GAP_AT)}\n"
         for labels, when, value in service(HISTORY_STEPS, gauges=5, broken=BROKEN)
     ]
     lines += [f'process_open_fds{{job="shop"}} 12 {when}\n' for when in range(NOW - 600, NOW + 600, 15)]
+    for when in int(time.time()) + (np.arange(-TARGET_STEPS, 0) - 0.5) / 10:
+        lines += [f'{name}{{instance="{address}",job="shop"}} {x} {when:.3f}\n' for name, x in target.read().items()]
     (folder / "history.txt").write_text("".join(lines) + "# EOF\n")
     create = ["promtool", "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=54h"]
     subprocess.run([*create, "history.txt", "data"], cwd=folder, check=True, capture_output=True)
@@ -101,11 +108,12 @@ def prometheus(tmp_path_factory):
     if not (shutil.which("prometheus") and shutil.which("promtool")):
         pytest.skip("prometheus is not installed")
     folder, target = tmp_path_factory.mktemp("prometheus"), Target()
-    _write_history(folder)
     with serving(target) as address, (folder / "log").open("w") as log:
+        _write_history(folder, target, address)
         job = f"{{job_name: shop, scrape_interval: 100ms, static_configs: [{{targets: ['{address}']}}]}}"
         (folder / "prometheus.yml").write_text(f"scrape_configs: [{job}]")
         flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0"]
+        flags += ["--storage.tsdb.retention.time=100y"]
         with subprocess.Popen(["prometheus", *flags], cwd=folder, stderr=log) as process:
             try:
                 listening = re.compile(r'Listening on" address=(127\.0\.0\.1:[1-9]\d*)')

@@ -24,7 +24,7 @@ from stream_outliers.promql.client import Client
 from stream_outliers.promql.settings import PromqlSettings
 from stream_outliers.web.monitor import Monitor
 from tests.series.samples import START
-from tests.series.servers import BROKEN, GAP_MINUTES, NOW, get, serving, until
+from tests.series.servers import BROKEN, GAP_MINUTES, NOW, TARGET_STEPS, get, serving, until
 
 pytestmark = pytest.mark.xdist_group("prometheus")
 
@@ -91,18 +91,18 @@ def episodes():
 
 
 def test_two_metrics_that_stop_agreeing_give_an_episode_even_across_a_kill(prometheus):
-    live = "queries = {shop = '{__name__=~\"shop_.*\"}'}\nbackfill_seconds = 0\ndelay_seconds = 1"
-    configure(prometheus.url, live, "[windows]\nseconds = 0.1\nlateness_seconds = 0\n[detector]\nwarmup = 128")
+    live = "queries = {shop = '{__name__=~\"shop_.*\"}'}\nbackfill_seconds = 1800\ndelay_seconds = 1"
+    configure(prometheus.url, live, "[windows]\nseconds = 0.1\nlateness_seconds = 0")
 
     def saved():
         shown = CliRunner().invoke(main, ["model", "show", "--config", "c.toml"])
         return json.loads(shown.stdout)["rows"] if shown.exit_code == 0 else 0
 
     with running():
-        until(lambda: saved() > 20)
+        until(lambda: saved() > TARGET_STEPS)
     killed_at = saved()
     with running() as process:
-        until(lambda: saved() > max(killed_at, 135))
+        until(lambda: saved() > killed_at)
         assert not episodes()
         with pytest.raises(UserError, match="another process is running"):
             catch_up()
