@@ -6,6 +6,7 @@ import numpy as np
 from stream_outliers.detector.jumps import BEFORE, Jumps
 from stream_outliers.detector.model import Model
 from stream_outliers.detector.rows import widened
+from stream_outliers.detector.subspace import Measures
 from stream_outliers.detector.threshold import levels_of
 
 LAG = 4
@@ -30,11 +31,11 @@ class Evidence(msgspec.Struct):
     jumps: Jumps = msgspec.field(default_factory=Jumps)
 
     def after(
-        self, model: Model, rows: np.ndarray, measures: list[np.ndarray], cap: float, trail: Trail
+        self, model: Model, rows: np.ndarray, measures: Measures, cap: float, trail: Trail
     ) -> tuple[np.ndarray, Trail]:
         """The evidence after each row. A cue counts up to `cap`, so that a spike does not flag many rows after it."""
-        energy, last_rows = measures[0], None
-        cues = measures[1] if model.cue == "breadth" else levels_of(energy)
+        (energy, breadth), last_rows = measures, None
+        cues = levels_of(energy) if breadth is None else breadth
         if model.cue == "jump":
             before = np.full((BEFORE, 1), np.nan) if trail.rows is None else trail.rows
             rows = np.concatenate([widened(before, rows.shape[1]), rows])

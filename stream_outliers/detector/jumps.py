@@ -3,12 +3,13 @@
 import msgspec
 import numpy as np
 
+from stream_outliers.detector.inliers import column_quantile
 from stream_outliers.detector.rows import widened
 from stream_outliers.detector.threshold import levels_of
 
 BEFORE = 4
 WEIGHT = 2 / 3  # beside the row's own level
-MOST_AHEAD = 2.0  # of the row's own level, as the way back from a spike is a jump too
+MOST_AHEAD = 1.0  # of the row's own level, as the way back from a spike is a jump too
 WILDEST = 100  # times the usual jump; a larger one is learned as this
 
 
@@ -29,7 +30,8 @@ class Jumps(msgspec.Struct):
         squares = squares[calm[len(calm) - len(squares) :]]
         usual, counts = (widened(each, rows.shape[1], 0) for each in (self.squares, self.counts))
         seen = np.isfinite(squares)
-        squares = np.minimum(squares, np.where(usual > 0, WILDEST**2 * usual, 1e300))
+        bound = usual if usual.all() else np.where(usual > 0, usual, _median_move(squares))
+        squares = np.fmin(squares, WILDEST**2 * np.minimum(bound, 1e290), where=seen, out=squares)
         first = not counts.any()
         self.counts = (1 - pace) * counts + pace * seen.sum(axis=0) / len(calm)
         gains = pace * np.where(seen, squares - usual, 0).sum(axis=0) / len(calm)
@@ -62,3 +64,7 @@ def _squared_jumps(rows: np.ndarray) -> np.ndarray:
     jumps -= BEFORE * rows[BEFORE:]
     jumps *= jumps
     return jumps
+
+
+def _median_move(squares: np.ndarray) -> np.ndarray:
+    return column_quantile(np.where(squares > 0, squares, np.nan), 0.5)

@@ -10,10 +10,12 @@ from stream_outliers.detector.options import Options
 from stream_outliers.detector.threshold import Threshold
 
 OWN, EVIDENCE = 0, 1  # the lines of a table of levels; without evidence there is only the first
-OWN_SHARE = 0.15  # of the false alarms, where there is evidence too
+# Shares of the false alarms, for the two limits. Breadth and level flag many of the same rows.
+SHARES_OVER_TIME, SHARES_BY_BREADTH = (0.15, 0.85), (0.75, 0.5)
 FEWEST_FOR_EVIDENCE = 128
 FEWEST_IN_TAIL = 50
 STEEPEST = 0.5  # a tail that still has a variance
+HIGHEST_RUN = 0.35  # of false flags on a young stream, as a level above the limit
 FALLING = 2  # times the pace: on heavy tails, the first estimates and those after an incident are too high
 
 
@@ -28,20 +30,24 @@ class Limits(msgspec.Struct):
         own: np.ndarray = np.sqrt(energy) / math.exp(self.own)
         if evidence is None or math.isnan(self.evidence):
             return own
-        # Under its limit the row's own score is squared, so that the evidence ranks the rows that are not flagged.
-        scores: np.ndarray = np.fmax(own * np.minimum(own, 1), np.exp(evidence - self.evidence))
+        # Under its limit the row's own score falls off quickly, so that the evidence ranks unflagged rows.
+        scores: np.ndarray = np.fmax(own * np.minimum(own, 1) ** 3, np.exp(evidence - self.evidence))
         return scores
 
     def weights(self, scores: np.ndarray, rows: np.ndarray, rate: float) -> np.ndarray:
         """On dependent rows, false flags come in runs that stay near the limit. One more of those is hardly news.
 
-        On heavy tails the highest run rises with the log of the rows seen, of which a month's count at most.
+        On heavy tails the highest run rises with the log of the rows seen, of which a month's count at most. A lower
+        run must then be longer.
         """
         unit = self.own if math.isnan(self.evidence) else self.evidence
-        highest = 0.35 + 0.5 * np.log(np.maximum(rate * np.minimum(rows, self.rows_in_month) / 40, 1))
-        clear = np.minimum(1.2 * max(unit, 0.01), highest)
-        weights: np.ndarray = np.clip((np.log(scores) / clear - 0.6) / 0.4, 0.005, 1)
-        return weights
+
+        def weight(highest: np.ndarray | float) -> np.ndarray:
+            clear = np.minimum(1.2 * max(unit, 0.01), highest)
+            return np.asarray(np.clip((np.log(scores) / clear - 0.6) / 0.4, 0.005, 1))
+
+        growth = np.log(np.maximum(rate * np.minimum(rows, self.rows_in_month) / 40, 1))
+        return np.asarray(np.maximum(weight(HIGHEST_RUN + growth / 2), weight(HIGHEST_RUN) / 10))
 
     def learn(self, levels: np.ndarray, span: float) -> None:
         for threshold, some in zip((self.own_levels, self.evidence_levels), levels, strict=False):
@@ -64,6 +70,7 @@ class Limits(msgspec.Struct):
             step = min(pace * (FALLING if goal < limit and not light else 1), 1)
             return goal if math.isnan(limit) else limit + step * (goal - limit)
 
-        self.own = towards(self.own, self.own_levels, OWN_SHARE if model.gathers_evidence else 1)
+        own_share, evidence_share = SHARES_OVER_TIME if model.remembers else SHARES_BY_BREADTH
+        self.own = towards(self.own, self.own_levels, own_share if model.gathers_evidence else 1)
         if model.gathers_evidence and self.evidence_levels.counts.sum() >= FEWEST_FOR_EVIDENCE:
-            self.evidence = towards(self.evidence, self.evidence_levels, 1 - OWN_SHARE)
+            self.evidence = towards(self.evidence, self.evidence_levels, evidence_share)

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_outliers.detector.fit import Tails
 from stream_outliers.detector.season import Season, period_of
-from stream_outliers.detector.subspace import Subspace
+from stream_outliers.detector.subspace import Measures, Subspace
 
 # What a row gives as evidence: its level, its breadth, or its level blended with that of its jump.
 Cue = Literal["level", "breadth", "jump"]
@@ -38,17 +38,17 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     def gathers_evidence(self) -> bool:
         return self.remembers or self.cue != "level"
 
-    def measure(self, rows: np.ndarray, first_row: int | None = None) -> list[np.ndarray]:
+    def measure(self, rows: np.ndarray, first_row: int | None = None) -> Measures:
         """As the subspace does, but two kinds of outage lie near it: every feature stuck at its mean, or at zero."""
         subspace = self.subspace
-        found = subspace.measure(rows, first_row, self.cue == "breadth")
-        energy = found[0]
+        energy, breadth = subspace.measure(rows, first_row, self.cue == "breadth")
         some_zero = self.zero_is_odd and np.count_nonzero(rows[:, subspace.columns[0]]) < len(rows)
         if some_zero or not energy[energy.argmin()] >= self.quietest:
             stopped = (energy < self.quietest) | (some_zero and all_zero(rows, subspace))
-            for line, least in zip(found, (25 * math.exp(2 * self.ceiling), self.ceiling + math.log(5)), strict=False):
-                line[stopped] = np.maximum(line[stopped], least)
-        return found
+            energy[stopped] = np.maximum(energy[stopped], 25 * math.exp(2 * self.ceiling))
+            if breadth is not None:
+                breadth[stopped] = np.maximum(breadth[stopped], self.ceiling + math.log(5))
+        return energy, breadth
 
 
 def all_zero(rows: np.ndarray, subspace: Subspace) -> np.ndarray:

@@ -125,7 +125,7 @@ def _calibrated(subspace: Subspace, held_out: np.ndarray) -> tuple[Subspace, np.
     subspace = replace(subspace, move_energy=100 * subspace.typical / (1 + surprises) ** 2)
     energy, breadth = subspace.measure(held_out, broadly=True)
     scored = ~np.isnan(energy)
-    typical = np.exp(np.median(np.unique(breadth[scored]))) if scored.any() else 1
+    typical = np.exp(np.median(np.unique(breadth[scored]))) if breadth is not None and scored.any() else 1
     return replace(subspace, typical_breadth=float(typical)), energy[scored]
 
 

@@ -13,7 +13,7 @@ from stream_outliers.detector.model import Model
 from stream_outliers.detector.refit import Refit
 from stream_outliers.detector.rows import Rows, widened
 from stream_outliers.detector.schedule import SMALLEST_BLOCK, Schedule
-from stream_outliers.detector.threshold import threshold_from
+from stream_outliers.detector.threshold import Threshold, threshold_from
 from stream_outliers.detector.verdicts import listed
 
 
@@ -88,9 +88,13 @@ def _swap(learner: Learner, rebaseline: bool = False) -> News:
         return []  # nothing observed lately is enough to fit
     learner.memory.change_season(last, model)
     lineage.adopt(model, learner.limits, learner.rows, rebaseline=rebaseline)
-    if last is None or (rebaseline and model.tails != "spiky"):
+    # An unlucky first fit makes light tails look heavy, and its limit would take thousands of rows to come down.
+    misjudged = last is not None and lineage.number == 2 and model.tails == "light" != last.tails
+    if last is None or misjudged or (rebaseline and model.tails != "spiky"):
         learner.limits = Limits(own_levels=threshold_from(model.held_out))
         learner.limits.move(learner.options, model)
+    elif model.remembers != last.remembers:  # an average and a single row's evidence spread differently
+        learner.limits.evidence, learner.limits.evidence_levels = math.nan, Threshold()
     for levels in (learner.limits.own_levels, learner.limits.evidence_levels):
         levels.note_ties(model.held_out)
     if learner.timed and (gap := learner.memory.usual_gap()) > 0:

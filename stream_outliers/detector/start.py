@@ -30,6 +30,11 @@ def start_from(sample: np.ndarray, options: Options) -> Start:
     center = np.where(np.isnan(center), np.fmax.reduce(values, initial=np.nan), center)
     gaps = np.abs(values - center)
     moves = gaps > 1e-12 * np.abs(center)
+    # A season is learned in float32, and taking it off a feature at rest leaves specks that are no moves.
+    still = np.flatnonzero(2 * np.count_nonzero(moves, axis=0) < counts[known])
+    moves[:, still] &= gaps[:, still] > 1e-6 * np.sort(np.nan_to_num(gaps[:, still]), axis=0)[-3:].min(
+        axis=0, initial=np.inf
+    )
     moves_seen = np.count_nonzero(moves, axis=0)
     varying = moves_seen > 1  # one move, which may be wild, gives no scale
     # The plain median gap is 0 for a feature at rest, so only its moves are counted.

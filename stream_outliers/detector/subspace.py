@@ -12,6 +12,7 @@ FARTHEST = 1e12  # in noise deviations; keeps squares inside float32
 LINE_ENTRIES = 8192  # rows are scaled end to end, up to so many entries, since numpy is slow on short loops
 CHUNK_ENTRIES = 1 << 17  # scoring works on pieces that stay in the processor's cache
 
+Measures = tuple[np.ndarray, np.ndarray | None]  # energy and breadth
 Scaling = tuple[np.ndarray, np.ndarray]  # centre and weight
 
 
@@ -99,7 +100,7 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return self.measure(rows)[0]
 
     @np.errstate(all="ignore")
-    def measure(self, rows: np.ndarray, first_row: int | None = None, broadly: bool = False) -> list[np.ndarray]:
+    def measure(self, rows: np.ndarray, first_row: int | None = None, broadly: bool = False) -> Measures:
         """Each row's energy and, if asked for, its breadth. NaN where too little was observed.
 
         Energy is a squared distance, as a multiple of the typical one. Breadth is the level of the same deviations
@@ -111,16 +112,17 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         tile, chunk = self._tiling
         lead, tile = (0, 1) if first_row is None else (first_row % tile, tile)
         if len(rows) <= chunk - lead:
-            found = self._measure_chunk(rows, lead, tile, broadly)
+            energy, breadth = self._measure_chunk(rows, lead, tile, broadly)
         else:
             parts = [
                 self._measure_chunk(rows[max(start, 0) : start + chunk], max(-start, 0), tile, broadly)
                 for start in range(-lead, len(rows), chunk)
             ]
-            found = [np.concatenate(line) for line in zip(*parts, strict=True)]
+            energies, breadths = zip(*parts, strict=True)
+            energy, breadth = np.concatenate(energies), np.concatenate(breadths) if broadly else None
         if len(self.constants):
-            found[0] += self.move_energy / self.typical * self.moved(rows).sum(axis=1)
-        return found
+            energy += self.move_energy / self.typical * self.moved(rows).sum(axis=1)
+        return energy, breadth
 
     def moved(self, rows: np.ndarray) -> np.ndarray:
         gaps = np.abs(rows[:, self.constant_columns] - self.constants)
@@ -151,11 +153,12 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         whitened: np.ndarray = scaled - (scaled @ self.basis * (1 - self.variance**-0.5)) @ self.basis.T
         return whitened
 
-    def _measure_chunk(self, rows: np.ndarray, lead: int, tile: int, broadly: bool) -> list[np.ndarray]:
+    def _measure_chunk(self, rows: np.ndarray, lead: int, tile: int, broadly: bool) -> Measures:
         stop = lead + len(rows)
         padded = self.scaled(rows, lead, -stop % tile)
         if not padded.size:
-            return [np.where(np.isfinite(rows[:, self.constant_columns]).any(axis=1), 0.0, np.nan)] * (1 + broadly)
+            nothing = np.where(np.isfinite(rows[:, self.constant_columns]).any(axis=1), 0.0, np.nan)
+            return nothing, nothing.copy() if broadly else None
         deviations = self._deviations(padded, tile)[lead:stop]
         energy = np.vecdot(deviations, deviations).astype(float)
         share: np.ndarray | float = 1.0  # of each row that was observed
@@ -170,11 +173,11 @@ class Subspace(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             share[odd] = counts / width
         energy /= self.typical
         if not broadly:
-            return [energy]
+            return energy, None
         deviations *= deviations
         deviations += 1
         total = np.vecdot(np.log(deviations, out=deviations), np.ones(deviations.shape[1], np.float32))
-        return [energy, np.log(total.astype(float) / (share * self.typical_breadth) + 1e-6) * share**0.5]
+        return energy, np.log(total.astype(float) / (share * self.typical_breadth) + 1e-6) * share**0.5
 
     def _deviations(self, scaled: np.ndarray, tile: int) -> np.ndarray:
         """The residual, and the part along the subspace in its own standard deviations. Their signs are flipped."""

@@ -215,3 +215,31 @@ def test_a_short_input_is_judged_by_the_same_rules():
     rows = Stream(seed=23).rows(200)
     rows[100] = 0
     assert np.flatnonzero(Detector().judge(rows).outlier).tolist() == [100]
+
+
+@pytest.mark.parametrize("freedom", [2, 3])
+@pytest.mark.parametrize("seed", [1, 2])
+def test_on_heavy_tails_a_fault_of_three_times_the_rarest_residual_is_flagged(seed, freedom):
+    stream = Stream(seed, width=12, rank=2, freedom=freedom)
+    rows = stream.rows(50_000)
+    residual = np.linalg.norm(rows - rows @ np.linalg.pinv(stream.basis) @ stream.basis, axis=1)
+    rows[3000:] += 3 * np.quantile(residual, 0.999) * stream.direction()
+    assert Detector().process(rows[:3150]).outlier[3000:].mean() > 0.9
+
+
+def test_an_old_stream_with_everyday_spikes_still_pages_for_a_modest_lasting_fault():
+    stream, detector = Stream(seed=24, width=6, rank=1, freedom=3, memory=0.9), Detector(without=["season"])
+    detector.process(stream.rows(400_000))
+    detector.freeze()
+    rows, direction = stream.rows(150), stream.direction()
+    faults = (detector.process(rows + 1.2**power * direction) for power in range(40))
+    modest = next(each for each in faults if np.median(each.score) > 1.6)
+    assert [change.state for change in episodes(modest)] == ["open"]
+
+
+@pytest.mark.parametrize("seed", [131, 333])
+def test_an_unlucky_first_fit_does_not_leave_it_blind(seed):
+    rng = np.random.default_rng(seed)
+    load, noise = rng.uniform(20, 80, 400), rng.uniform(-1, 1, 400)
+    rows = np.column_stack([load, np.where(np.arange(400) < 300, load, 100 - load) + noise])
+    assert Detector(warmup=128).process(rows).outlier[300:].mean() > 0.7

@@ -192,3 +192,13 @@ def test_no_mix_of_odd_columns_breaks_it(seed):
     for index in np.flatnonzero(verdicts.outlier)[:20]:
         parts = verdicts.explain(index)
         assert np.isfinite([(part.expected, part.share) for part in parts]).all()
+
+
+def test_an_early_wild_value_does_not_set_a_features_usual_jump():
+    rows = Stream(seed=21, width=10, rank=2, freedom=3, memory=0.9).rows(6000)
+    usual = []
+    for value in (rows[300, 0], 1e12):
+        rows[300, 0], detector = value, Detector()
+        detector.process(rows)
+        usual.append(detector.learner.evidence.jumps.squares[0])
+    assert 0 < usual[1] < 10 * usual[0]
