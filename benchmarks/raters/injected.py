@@ -37,7 +37,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--seeds", type=int, default=1, help="runs of each of the 72 cases")
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     parser.add_argument("--csv", help="write every run here")
     options = parser.parse_args()
     ratings = load(options.data, "movielens-small")

@@ -34,7 +34,8 @@ class Norms(msgspec.Struct):
 
         Attackers may be most of the long profiles, so if many stand out at a length, they have no say at the next.
         """
-        sizes, rungs, useful = lengths_of(rows), [], np.zeros(len(_SUSPECT_SIDE), bool)
+        rungs: list[tuple[int, Floats, Floats]] = []
+        sizes, useful = lengths_of(rows), np.zeros(len(_SUSPECT_SIDE), bool)
         users, ordinary, length = np.arange(len(sizes)), np.ones(len(sizes), bool), 1
         while not rungs or ordinary.sum() >= _FEWEST_USERS:
             measured = views.measure(first_ratings(rows, users, np.full(len(users), length)), folds[users])
