@@ -81,6 +81,11 @@ def _best(measure, *arguments, **options):
     return max(measure(*arguments, **options) for _ in range(2))
 
 
+def _best_in_turns(*measures):
+    """They alternate, because a machine's speed wanders within minutes."""
+    return map(max, zip(*([measure() for measure in measures] for _ in range(2)), strict=True))
+
+
 def daemon_rate(kafka, rows, model=None, driver=FAST, **tables):
     return _timed_rate(with_model(kafka, model, driver=driver), rows, warm=bool(model), **tables)
 
@@ -104,21 +109,22 @@ def format_rows(broker, features=100, names=tuple(FORMATS), scale=1.0, drivers=(
     share = scale * min(1, 100 / features)
     rows, script_rows = int(TIMED_ROWS * share), int(SCRIPT_ROWS * min(1, 100 / features))
     kafka = loaded_topic(broker, FORMATS["arrays"], features, script_rows)
-    script = _best(peers.usual_script, kafka, features, script_rows)
+    usual = functools.partial(peers.usual_script, kafka, features, script_rows)
     for name in names:
         form, model = FORMATS[name], aged_model(features, named=name == "objects")
         count = rows * (4 if form.many else 1)  # or the run would be over before a checkpoint is due
         kafka, table = loaded_topic(broker, form, features, count), form.settings(features)
         for driver in drivers:
             title = f"Daemon, {form.title}, {driver}" + f", {features:,} features" * (features != 100)
-            rate = _best(daemon_rate, kafka, count, model, driver, input=table)
+            ours = functools.partial(daemon_rate, kafka, count, driver=driver, input=table)
+            loop = functools.partial(peers.decode_only, kafka, driver, name, features, count)
+            script, rate, bare = _best_in_turns(usual, functools.partial(ours, model), loop)
             yield Row(
                 title, "the usual script", rate, script, OVER_SCRIPT.get((name, driver)) if features == 100 else None
             )
-            bare = _best(peers.decode_only, kafka, driver, name, features, count)
             yield Row(title, "consume and decode", rate, bare, 0.7 if features == 100 else None)
             if (name, driver) == ("arrays", FAST):
-                cold = _best(daemon_rate, kafka, count, None, driver, input=table)
+                cold, script = _best_in_turns(ours, usual)
                 yield Row(f"{title}, from a cold start", "the usual script", cold, script)
 
 
@@ -133,14 +139,17 @@ def real_rows(broker, folder, scale=1.0, drivers=(FAST, PURE)):
         (arrays, FORMATS["arrays"].encode(rows), SCRIPT_ROWS),
     ):
         fill(new_producer(kafka), kafka.topic, pool, messages)
-    script, model = _best(peers.usual_script, arrays, features, SCRIPT_ROWS), _aged(rows, field_names(features))
+    model = _aged(rows, field_names(features))
     for driver in drivers:
-        title, rate = f"Daemon, {REAL} as JSON objects, {driver}", _best(daemon_rate, repeated, count, model, driver)
-        yield Row(title, "the usual script", rate, script)
-        yield Row(
-            title, "consume and decode", rate, _best(peers.decode_only, repeated, driver, "objects", features, count)
+        cold, script, rate, bare = _best_in_turns(
+            functools.partial(daemon_rate, once, len(rows), None, driver),
+            functools.partial(peers.usual_script, arrays, features, SCRIPT_ROWS),
+            functools.partial(daemon_rate, repeated, count, model, driver),
+            functools.partial(peers.decode_only, repeated, driver, "objects", features, count),
         )
-        cold = _best(daemon_rate, once, len(rows), None, driver)
+        title = f"Daemon, {REAL} as JSON objects, {driver}"
+        yield Row(title, "the usual script", rate, script)
+        yield Row(title, "consume and decode", rate, bare)
         yield Row(f"{title}, one pass from a cold start", "the usual script", cold, script)
 
 
