@@ -10,6 +10,7 @@ import confluent_kafka
 import kafka as kafka_python
 import msgspec
 import numpy as np
+import simdjson
 from river.anomaly import HalfSpaceTrees
 
 from benchmarks.speed.loads import FAST, field_names
@@ -62,12 +63,12 @@ def usual_script(kafka, features, rows):
 def decode_only(kafka, driver, name, features, rows):
     """From the topic to a matrix, with the quickest decoder that the product's libraries offer, and no checks."""
     pack = struct.Struct(f"{features}d").pack
-    array = msgspec.json.Decoder(tuple[float, ...]).decode
+    parse = simdjson.Parser().parse
     record = msgspec.json.Decoder(
         msgspec.defstruct("Row", [(n, float) for n in field_names(features)], gc=False)
     ).decode
     decode = {
-        "arrays": lambda values: np.frombuffer(b"".join(starmap(pack, map(array, values)))),
+        "arrays": lambda values: np.frombuffer(b"".join([parse(each).as_buffer(of_type="d") for each in values])),
         "objects": lambda values: np.frombuffer(
             b"".join(starmap(pack, map(msgspec.structs.astuple, map(record, values))))
         ),

@@ -10,6 +10,7 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 import pyarrow as pa
+import simdjson
 
 from stream_outliers.features.records import Floats, Note, Produced, Records, Reject
 from stream_outliers.formats.decoder import RUN_CELLS, Decoder, Refusal, quoted
@@ -85,7 +86,7 @@ class JsonDecoder(Decoder):
         with suppress(ValueError, Refusal):
             if values[0][:1] != b"[":
                 return self._shortcut.read(values) if self._shortcut else []
-            numbers = list(map(packer(values[0].count(b",") + 1), map(_NUMBERS.decode, values)))
+            numbers = _packed_arrays(values)
             if len(set(map(len, numbers))) == 1:
                 width = self._checked(len(numbers[0]) // 8)
                 return list(zip(repeat(width), numbers, repeat(math.nan), repeat(""), repeat(math.nan)))
@@ -203,6 +204,15 @@ class _Run:
             self.names.update(columns)
         self.columns = columns
         return True
+
+
+def _packed_arrays(values: list[bytes]) -> list[bytes]:
+    """simdjson makes no Python floats. But it would flatten nested arrays, and it has no number for null."""
+    read: Any = simdjson.Parser().parse
+    if max(map(bytes.rfind, values, repeat(b"["))) == 0:
+        with suppress(AttributeError, TypeError, RuntimeError):  # no array, no number, or an integer past 64 bits
+            return [bytes(read(value).as_buffer(of_type="d")) for value in values]
+    return list(map(packer(values[0].count(b",") + 1), map(_NUMBERS.decode, values)))
 
 
 def _stack(numbers: tuple[bytes, ...] | list[bytes]) -> Floats:

@@ -63,6 +63,19 @@ def test_a_bad_message_is_refused_with_its_reason(value, reason):
     assert len(rows(produced)) == 21
 
 
+@pytest.mark.parametrize("odd", [b"[1,[2]]", b"[1,true]", b'[1,"2"]', b"[1,2],[3,4]", b"[1,2] x", b"7", b"[1,{}]"])
+def test_among_arrays_a_bad_message_is_refused_alone(odd):
+    produced = decode([b"[1,2]", odd, b"[3,4]"])
+    assert [reject.offset for reject in produced.rejects] == [1]
+    assert [row[2] for row in rows(produced)] == [[(0, 1), (1, 2)], [(0, 3), (1, 4)]]
+
+
+@pytest.mark.parametrize("number", ["-0.1e-7", "9007199254740993", "1" + "0" * 30, "0." + "123456789" * 5, "null"])
+def test_among_arrays_a_number_is_read_as_python_reads_it(number):
+    values = decode([b"[1,2]", f"[{number},2]".encode()]).runs[0].values
+    np.testing.assert_array_equal(values, np.array([[1, 2], [json.loads(number), 2]], float))
+
+
 def test_nulls_and_pythons_nan_are_missing():
     values = decode([b"[1,null,NaN,-Infinity]"]).runs[0].values
     np.testing.assert_array_equal(values, [[1, np.nan, np.nan, -np.inf]])
