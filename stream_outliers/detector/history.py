@@ -12,6 +12,12 @@ MOST_TICKS = 16_384
 NEVER = -(1 << 62)
 
 
+def usual_gap(stamps: np.ndarray) -> float:
+    """Between stamps; 0 if most are alike, or if too few are known."""
+    gaps = np.diff(np.sort(stamps[np.isfinite(stamps)]))
+    return float(np.median(gaps)) if len(gaps) else 0.0
+
+
 class Clock(msgspec.Struct, frozen=True):
     """Cuts stamps into ticks."""
 
@@ -24,7 +30,7 @@ class Clock(msgspec.Struct, frozen=True):
         stamps = stamps[np.isfinite(stamps)]
         if not timed or len(stamps) < 2:
             return cls(0, 1, None)
-        spacing = float(np.median(np.diff(np.sort(stamps))))
+        spacing = usual_gap(stamps)
         if spacing > DAY / 2:
             return cls(float(stamps[-1]) - spacing / 2, spacing, None)
         ticks_in_day = max(round(DAY / max(spacing, 60, 5 * DAY / capacity)), 1)

@@ -25,9 +25,8 @@ class Jumps(msgspec.Struct):
         return blended
 
     def learn(self, rows: np.ndarray, calm: np.ndarray, pace: float) -> None:
-        """`calm` marks which of the last of `rows` count. They make up a share `pace` of what is remembered."""
-        squares = _squared_jumps(rows)[-len(calm) :]
-        squares = squares[calm[len(calm) - len(squares) :]]
+        """`calm` marks which rows after the first `BEFORE` count. They make up a share `pace` of what is remembered."""
+        squares = _squared_jumps(rows)[calm]
         usual, counts = (widened(each, rows.shape[1], 0) for each in (self.squares, self.counts))
         seen = np.isfinite(squares)
         bound = usual if usual.all() else np.where(usual > 0, usual, _median_move(squares))

@@ -9,7 +9,7 @@ from stream_outliers.detector.model import Model
 from stream_outliers.detector.options import Options
 from stream_outliers.detector.threshold import Threshold
 
-OWN, EVIDENCE = 0, 1  # the lines of a table of levels; without evidence there is only the first
+OWN = 0  # the first line of a table of levels; the evidence, if there is any, is the second
 # Shares of the false alarms, for the two limits. Breadth and level flag many of the same rows.
 SHARES_OVER_TIME, SHARES_BY_BREADTH = (0.15, 0.85), (0.75, 0.5)
 FEWEST_FOR_EVIDENCE = 128

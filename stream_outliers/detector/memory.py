@@ -73,11 +73,6 @@ class Memory(msgspec.Struct):
         rows = self.ring[np.arange(max(next_row - min(len(self.ring), most), 0), next_row) % max(len(self.ring), 1)]
         return Rows(storable(rows.values), rows.stamps)
 
-    def usual_gap(self) -> float:
-        """Between the stamps of the latest rows; 0 if most are alike or missing."""
-        gaps = np.diff(np.sort(self.ring.stamps[np.isfinite(self.ring.stamps)]))
-        return float(np.median(gaps)) if len(gaps) else 0.0
-
     def note_usual(self, next_row: int) -> None:
         some = np.arange(max(next_row - len(self.ring), 0), next_row, 8) % len(self.ring)
         self.usual = column_quantile(storable(self.ring.values[some]), 0.5)

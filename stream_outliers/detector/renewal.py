@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_outliers.detector.evidence import Trail
-from stream_outliers.detector.history import DAY
+from stream_outliers.detector.history import DAY, usual_gap
 from stream_outliers.detector.incidents import Incidents
 from stream_outliers.detector.learner import Learner, News
 from stream_outliers.detector.limits import Limits
@@ -97,7 +97,7 @@ def _swap(learner: Learner, rebaseline: bool = False) -> News:
         learner.limits.evidence, learner.limits.evidence_levels = math.nan, Threshold()
     for levels in (learner.limits.own_levels, learner.limits.evidence_levels):
         levels.note_ties(model.held_out)
-    if learner.timed and (gap := learner.memory.usual_gap()) > 0:
+    if learner.timed and (gap := usual_gap(learner.memory.ring.stamps)) > 0:
         learner.limits.rows_in_month = 30 * DAY / gap
     seasonal = learner.options.uses("season") and (learner.timed or model.dependent or model.season is not None)
     learner.memory.keep_history(learner.capacity.history if seasonal else 0, model, learner.rows, learner.timed)
